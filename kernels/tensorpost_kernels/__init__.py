@@ -1,0 +1,9 @@
+"""Operators and programs, run in this process with no server."""
+
+from tensorpost_tensors.errors import InvalidRequest, NotFound, TensorpostError, TooLarge
+from tensorpost_tensors.values import Formatted
+
+from . import operators as _operators  # noqa: F401
+from .dispatch import run
+
+__all__ = ["Formatted", "InvalidRequest", "NotFound", "TensorpostError", "TooLarge", "run"]

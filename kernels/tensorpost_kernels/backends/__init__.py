@@ -1,0 +1,1 @@
+"""The back ends, each a set of kernels that register against operators."""

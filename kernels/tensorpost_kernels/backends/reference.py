@@ -1,0 +1,54 @@
+"""The `numpy` back end: each operator's own reference, which takes every call."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tensorpost_tensors.dims import size
+from tensorpost_tensors.dtypes import HALVES, NAMES, Array, convert
+
+from ..binding import Call
+from .base import Backend, Kernel, Status
+
+_SCRATCH_BYTES_PER_ELEMENT = 24  # a reference holds up to three float64 copies of its tensors
+
+
+def evaluate(call: Call, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The wanted outputs as the reference computes them from these very arrays, not yet in their declared dtypes."""
+    with np.errstate(all="ignore"):
+        result = call.operator.reference(call.arguments(inputs))
+        results = result._asdict() if hasattr(result, "_asdict") else dict.fromkeys(call.outputs, result)
+        return {name: results[name]() if callable(results[name]) else results[name] for name in call.outputs}
+
+
+def run_reference(call: Call, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Widen, compute, and round once."""
+    if call.operator.widen:
+        inputs = {name: _widen(value) for name, value in inputs.items()}
+    return {name: _narrow(value, call.outputs[name]) for name, value in evaluate(call, inputs).items()}
+
+
+def _widen(value: Array | list[Array]) -> Any:
+    if isinstance(value, list):
+        return [_widen(item) for item in value]
+    return convert(value, "float32") if NAMES[value.dtype] in HALVES else value
+
+
+def _narrow(value: Any, spec: Any) -> Any:
+    if isinstance(spec, list):
+        return [_narrow(item, item_spec) for item, item_spec in zip(value, spec, strict=True)]
+    return np.asarray(convert(np.asarray(value), spec.dtype), order="C")
+
+
+def _scratch(call: Call) -> int:
+    return _SCRATCH_BYTES_PER_ELEMENT * sum(size(spec.size) for spec in call.tensors)
+
+
+NUMPY_BACKEND = Backend(
+    "numpy",
+    priority=-100,
+    status=lambda: Status("sequential"),
+    fallback=Kernel(lambda call: partial(run_reference, call), scratch=_scratch),
+)

@@ -1,0 +1,73 @@
+"""Comparisons, logical operators and selection."""
+
+from typing import Literal
+
+import numpy as np
+
+from ..registry import operator
+from .types import Anything, Bool, Converted
+
+Truth = Literal["bool", "int8"]  # Ascend answers in int8
+
+
+@operator(aliases=["elewise.less"])
+def less(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
+    """`x < y`, with broadcasting.
+
+    NaN compares false with everything, false is less than true, and integers compare exactly.
+    """
+    return np.asarray(x < y)
+
+
+@operator(aliases=["elewise.greater"])
+def greater(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
+    """`x > y`, with broadcasting.
+
+    NaN compares false with everything, true is greater than false, and integers compare exactly.
+    """
+    return np.asarray(x > y)
+
+
+@operator(aliases=["elewise.equal"])
+def equal(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
+    """`x == y`, with broadcasting and no tolerance.
+
+    NaN equals nothing, and -0 equals 0.
+    """
+    return np.asarray(x == y)
+
+
+@operator(aliases=["elewise.logical_not"])
+def logical_not(x: Anything, *, out_dtype: Truth = "bool") -> Converted:
+    """`x == 0`.
+
+    NaN counts as true, and -0 as false.
+    """
+    return np.asarray(x == 0)
+
+
+@operator(aliases=["elewise.logical_and"])
+def logical_and(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
+    """`x != 0 and y != 0`, with broadcasting.
+
+    NaN counts as true, and -0 as false.
+    """
+    return np.asarray((x != 0) & (y != 0))
+
+
+@operator(aliases=["elewise.logical_or"])
+def logical_or(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
+    """`x != 0 or y != 0`, with broadcasting.
+
+    NaN counts as true, and -0 as false.
+    """
+    return np.asarray((x != 0) | (y != 0))
+
+
+@operator(output="y", widen=False)
+def select_v2(condition: Bool, x1: Anything, x2: Anything) -> Anything:
+    """`x1` where `condition` holds, and otherwise `x2`.
+
+    All three broadcast together, so a vector of conditions runs along the last axis. Values are copied bit for bit.
+    """
+    return np.where(condition, x1, x2)

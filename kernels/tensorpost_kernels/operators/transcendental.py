@@ -1,0 +1,33 @@
+"""Elementwise functions whose last bits are not fixed. The references compute in float64 and round once."""
+
+import numpy as np
+
+from ..registry import operator
+from .types import Float
+
+
+@operator(aliases=["elewise.sin"])
+def sin(x: Float) -> Float:
+    """The sine of `x` in radians.
+
+    It is within 4 epsilons of the true value (1 for 16-bit floats) for every finite input. An infinity gives NaN.
+    """
+    return np.asarray(np.sin(x, dtype=np.float64))
+
+
+@operator(aliases=["elewise.cos"])
+def cos(x: Float) -> Float:
+    """The cosine of `x` in radians.
+
+    It is within 4 epsilons of the true value (1 for 16-bit floats) for every finite input. An infinity gives NaN.
+    """
+    return np.asarray(np.cos(x, dtype=np.float64))
+
+
+@operator(aliases=["elewise.tanh"])
+def tanh(x: Float) -> Float:
+    """The hyperbolic tangent of `x`.
+
+    It is within 4 epsilons of the true value (1 for 16-bit floats).
+    """
+    return np.asarray(np.tanh(x, dtype=np.float64))

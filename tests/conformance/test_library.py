@@ -1,0 +1,30 @@
+import pytest
+
+import tensorpost_kernels
+from tensorpost_kernels.backends.base import BACKENDS
+from tensorpost_tensors.errors import InvalidRequest
+from tests import conformance
+
+CASES = conformance.load("ascend")
+
+
+def test_every_case_is_here():
+    assert (len(conformance.load("ascend")), len(conformance.load("paddle"))) == (651, 934)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_case_passes_on_every_back_end_that_takes_it(case):
+    call = case["op"], case["inputs"], case["attrs"]
+    if case.get("error"):
+        with pytest.raises(InvalidRequest) as refusal:
+            tensorpost_kernels.run(*call)
+        assert refusal.value.field
+        return
+    for backend in BACKENDS:
+        try:
+            outputs = tensorpost_kernels.run(*call, backend)
+        except InvalidRequest as refusal:
+            if backend == "numpy" or refusal.code != "unsupported_backend":
+                raise
+        else:
+            conformance.assert_passes(case, outputs)
