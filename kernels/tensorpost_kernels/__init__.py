@@ -4,6 +4,7 @@ from tensorpost_tensors.errors import InvalidRequest, NotFound, TensorpostError,
 from tensorpost_tensors.values import Formatted
 
 from . import operators as _operators  # noqa: F401
+from .backends import jit as _jit  # noqa: F401
 from .dispatch import run
 
 __all__ = ["Formatted", "InvalidRequest", "NotFound", "TensorpostError", "TooLarge", "run"]

@@ -19,7 +19,7 @@ from .backends.reference import NUMPY_BACKEND
 from .binding import Call, Operand, bind, each
 from .cache import BoundedCache
 from .declaration import Operator
-from .jobs import Cost, Job
+from .jobs import Cost, Job, watched
 from .registry import find_operator
 
 _INSTANT_WORK = 32_768
@@ -151,7 +151,7 @@ def prepare(
     operator = find_operator(op)
     tensors, operands = read_inputs(operator, inputs)
     plan = plan_for(operator, operands, attrs, backend, outputs)
-    return Job(lambda abandoned: plan.run(tensors), plan.cost, plan.backend.name, plan.call.outputs, plan.instant)
+    return Job(watched(lambda: plan.run(tensors)), plan.cost, plan.backend.name, plan.call.outputs, plan.instant)
 
 
 def infer(

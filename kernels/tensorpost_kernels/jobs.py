@@ -1,6 +1,7 @@
 """Work that has been checked and costed, and waits only to be run."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -23,6 +24,28 @@ class Cost(NamedTuple):
 
 def never() -> bool:
     return False
+
+
+_abandoned: ContextVar[Abandoned] = ContextVar("abandoned", default=never)
+
+
+def checkpoint() -> None:
+    """Stop the job that this thread is running if its caller has left. Long work calls this between its parts."""
+    if _abandoned.get()():
+        raise Cancelled
+
+
+def watched(work: Callable[[], R]) -> Callable[[Abandoned], R]:
+    """`work` as a job's `run`, which stops at a `checkpoint`."""
+
+    def run(abandoned: Abandoned) -> R:
+        token = _abandoned.set(abandoned)
+        try:
+            return work()
+        finally:
+            _abandoned.reset(token)
+
+    return run
 
 
 @dataclass(slots=True)

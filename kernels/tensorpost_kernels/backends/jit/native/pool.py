@@ -1,0 +1,134 @@
+"""The threads that share a kernel's tasks.
+
+They live in native code, because waking a Python thread takes as long as a small kernel. Each has a mailbox. A caller
+posts its job to every mailbox that is free, works on the job itself, and then takes back the posts that nobody picked
+up. So callers never wait for each other, and a job is done even if no helper comes.
+"""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from ....machine import cpu
+from .compiler import load
+from .ir import Index, Value, Variable, alike, call, compute, constant, do, loop, repeat_while, stack_slot, trace, when
+from .vectors import Pointer
+
+# A mailbox holds one of these, or a job's address: plus TAKEN once the helper works on it.
+_IDLE, _ASLEEP, _TAKEN = 0, 2, 1
+_MAILBOX_WORDS = 16  # the state and the lock to sleep on, alone in their cache lines
+_MAX_HELPERS = 1023
+_SPINS = 4000  # about 100 microseconds, which bridges the Python between two kernels of a program
+
+_python = ctypes.PyDLL(None)
+_python.PyThread_allocate_lock.restype = _python.PyMem_RawCalloc.restype = ctypes.c_void_p
+
+
+def _atomic_load(cell: Pointer) -> Value:
+    return Value("int64", 1, compute(f"load atomic i64, {cell} acquire, align 8"))
+
+
+def _exchange(cell: Pointer, expected: Index, new: Index) -> Value:
+    """Whether the cell held `expected`, and so now holds `new`."""
+    outcome = compute(f"cmpxchg {cell}, {alike(expected)[0]}, {alike(new)[0]} acq_rel acquire")
+    return Value("bool", 1, compute(f"extractvalue {{i64, i1}} {outcome}, 1"))
+
+
+def _pause() -> None:
+    if cpu().is_x86:
+        call("llvm.x86.sse2.pause", "void")
+
+
+def _call_address(address: Index, *arguments: object) -> None:
+    do(f"call void {compute(f'inttoptr {alike(address)[0]} to ptr')}({', '.join(map(str, arguments))})")
+
+
+def _work(job: Pointer, worker: Value) -> None:
+    """A job is a kernel, its arguments, the end of its tasks, and the next task."""
+
+    def claim() -> Value:
+        return Value("int64", 1, compute(f"atomicrmw add {job + 3}, i64 1 monotonic"))
+
+    kernel, arguments, end, task = job[0], job[1], job[2], Variable(claim())
+    with repeat_while(lambda: task.value < end):
+        _call_address(kernel, arguments, task.value, worker)
+        task.value = claim()
+
+
+def _launch() -> None:
+    job, mailboxes = Pointer("int64", stack_slot("[4 x i64], align 64")), Pointer("int64", "%mailboxes")
+    for index, name in enumerate(["%kernel", "%arguments", "%end", "%start"]):
+        job[index] = Value("int64", 1, name)
+    posted, helpers = Value("int64", 1, compute(f"ptrtoint {job} to i64")), Value("int64", 1, "%helpers")
+    for helper in loop(helpers):
+        mailbox = mailboxes + helper * _MAILBOX_WORDS
+        with when(~_exchange(mailbox, _IDLE, posted)), when(_exchange(mailbox, _ASLEEP, posted)):
+            call("PyThread_release_lock", "void", mailbox[1])
+    _work(job, constant(0))
+    for helper in loop(helpers):
+        _wait_for(mailboxes + helper * _MAILBOX_WORDS, posted)
+
+
+def _wait_for(mailbox: Pointer, posted: Value) -> None:
+    spins = Variable(0)
+    with when(~_exchange(mailbox, posted, _IDLE)), repeat_while(lambda: _atomic_load(mailbox).equals(posted + _TAKEN)):
+        _pause()
+        spins.value += 1
+        with when(spins.value > _SPINS):  # the helper may be waiting for this very core
+            call("sched_yield", "i32")
+
+
+def _serve() -> None:
+    mailbox, worker, spins = Pointer("int64", "%mailbox"), Value("int64", 1, "%worker"), Variable(0)
+    with repeat_while(lambda: constant(1, "bool")):
+        _pause()
+        spins.value += 1
+        state = _atomic_load(mailbox)
+        with when(state > _ASLEEP), when(_exchange(mailbox, state, state + _TAKEN)):
+            _work(Pointer("int64", compute(f"inttoptr {state} to ptr")), worker)
+            do(f"store atomic i64 {_IDLE}, {mailbox} release, align 8")
+            spins.value = 0
+        with when(spins.value > _SPINS), when(_exchange(mailbox, _IDLE, _ASLEEP)):
+            call("PyThread_acquire_lock", "i32", mailbox[1], "i32 1")  # Python's portable lock, which needs no GIL
+            spins.value = 0
+
+
+def _native(parameters: str, body: Callable[[], None]) -> Any:
+    types = [ctypes.c_void_p] * len(parameters.split(","))
+    return ctypes.CFUNCTYPE(None, *types)(load(trace(parameters, body)))  # ctypes lets go of the GIL for each call
+
+
+class Pool:
+    def __init__(self) -> None:
+        self._launch = _native(
+            "i64 %kernel, i64 %arguments, i64 %start, i64 %end, ptr %mailboxes, i64 %helpers", _launch
+        )
+        self._serve = _native("ptr %mailbox, i64 %worker", _serve)
+        # Never freed: helpers may still look at it while Python exits.
+        self._mailboxes = _python.PyMem_RawCalloc(ctypes.c_size_t(_MAX_HELPERS), ctypes.c_size_t(8 * _MAILBOX_WORDS))
+        self._helpers = 0
+        self._growing = threading.Lock()
+
+    def run(self, kernel: int, arguments: bytes, start: int, end: int, workers: int) -> None:
+        """Run the tasks from `start` to `end`, on this thread as worker 0 and on up to `workers - 1` others."""
+        helpers = min(workers - 1, end - start - 1, _MAX_HELPERS)
+        if helpers > self._helpers:
+            self._grow(helpers)
+        self._launch(kernel, arguments, start, end, self._mailboxes, helpers)
+
+    def _grow(self, helpers: int) -> None:
+        with self._growing:
+            while self._helpers < helpers:
+                mailbox, lock = self._mailboxes + 8 * _MAILBOX_WORDS * self._helpers, _python.PyThread_allocate_lock()
+                _python.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
+                ctypes.c_void_p.from_address(mailbox + 8).value = lock
+                arguments = mailbox, self._helpers + 1
+                threading.Thread(target=self._serve, args=arguments, name="tensorpost-kernel", daemon=True).start()
+                self._helpers += 1
+
+
+shared_pool = cache(Pool)
+os.register_at_fork(after_in_child=shared_pool.cache_clear)  # a child has none of the threads

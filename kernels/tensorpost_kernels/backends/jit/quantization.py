@@ -1,0 +1,56 @@
+"""`dynamic_quant`: one pass over a row finds its scale, and a second, from the cache, quantises it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tensorpost_tensors.dims import sizes
+from tensorpost_tensors.dtypes import working
+
+from ...binding import Call
+from ...operators.quantization import FLAT_SPAN, dynamic_quant
+from ..base import Runner
+from .backend import JIT, too_small
+from .copying import contiguous, empty
+from .formulas import to_int8
+from .native.ir import Value, select
+from .native.launch import NativeKernel, Task
+from .native.vectors import Pointer, vectors
+from .rows import Extreme, Rows, cut_rows, rows_of
+
+
+@JIT.kernel(dynamic_quant, declines_auto=too_small)
+def _prepare(call: Call) -> Runner:
+    shape, dtype = sizes(call.inputs["x"].shape), working(call.inputs["x"].dtype)
+    tasks, rows = cut_rows(shape, len(shape) - 1)
+
+    def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
+        offset = empty(shape[:-1], dtype) if call.attrs["asymmetric"] else None
+        outputs = {"out": empty(shape, "int8"), "scale": empty(shape[:-1], dtype), "offset": offset}
+        _quantize_rows(tasks, rows, contiguous(inputs["x"]), *outputs.values())
+        return {name: outputs[name] for name in call.outputs}
+
+    return run
+
+
+@NativeKernel
+def _quantize_rows(task: Task, rows: Rows, x: Pointer, out: Pointer, scales: Pointer, offsets: Pointer | None) -> None:
+    for row, start in rows_of(task, rows):
+        highest, lowest = Extreme("max", scales.dtype), Extreme("min", scales.dtype)
+        for column, mask in vectors(0, rows.length):
+            values = x.read(start + column, mask)
+            highest.take(abs(values) if offsets is None else values, mask)
+            lowest.take(values, mask)
+        high = highest.across_lanes()
+        offset: Value | None = None
+        if offsets is None:
+            span, scale = high, high / 127
+        else:
+            low = lowest.across_lanes()
+            span = high - low + 0  # adding 0 settles the sign when both are zeros
+            scale = span / 255
+            offsets[row] = offset = select(span <= FLAT_SPAN, 0, -(high + low) / (2 * scale))
+        scales[row] = scale
+        divisor = select(span <= FLAT_SPAN, float("inf"), scale)  # which takes a flat row to 0
+        for column, mask in vectors(0, rows.length):
+            scaled = x.read(start + column, mask) / divisor
+            out.store(start + column, to_int8(scaled if offset is None else scaled + offset), mask)
