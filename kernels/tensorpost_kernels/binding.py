@@ -76,7 +76,9 @@ def bind(
         raise InvalidRequest(f"{operator.name}: {error.detail}", error.field, code=error.code) from None
     work: Dim = sum(spec.size for value in (*inputs.values(), *wanted.values()) for spec in each(value))
     if operator.work_rule:
-        work = work + operator.work_rule({**dict.fromkeys(operator.inputs), **produced, **inputs, **values})
+        work = work + operator.work_rule(
+            dict.fromkeys([*operator.inputs, *operator.outputs]) | wanted | inputs | values
+        )
     return Call(operator, inputs, values, wanted, work)
 
 

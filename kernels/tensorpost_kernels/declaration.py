@@ -89,6 +89,7 @@ class Operator:
         *,
         name: str | None = None,
         aliases: Sequence[str] = (),
+        spellings: Mapping[str, str] | None = None,
         doc: str | None = None,
         output: str = "out",
         widen: bool = True,
@@ -98,11 +99,13 @@ class Operator:
 
         It returns one tensor, named `output`, or a named tuple of several. With `widen` it is given 16-bit floats as
         float32. Whatever it returns is converted once to the declared dtype, and then laid out in the format that the
-        attribute `format_attribute` names, if there is one.
+        attribute `format_attribute` names, if there is one. `spellings` maps other names for its inputs, outputs and
+        attributes to the proper ones.
         """
         self.reference = Rule(reference)
         self.name = name or reference.__name__
         self.aliases = tuple(aliases)
+        self.spellings = {"outTensorType": "out_dtype", **(spellings or {})}
         self.doc = inspect.cleandoc(doc or reference.__doc__ or self.name)
         self.summary = " ".join(self.doc.partition("\n\n")[0].split())
         self.widen = widen
@@ -141,7 +144,7 @@ class Operator:
     def work(self, rule: Callable[..., Dim]) -> Callable[..., Dim]:
         """Attach a count of arithmetic operations, for an operator that does more than a few for each element.
 
-        It is given a `Spec` for each input and each output.
+        It is given a `Spec` for each input and each output, or None for an output that is not wanted.
         """
         self.work_rule = Rule(rule)
         return rule
@@ -156,15 +159,15 @@ class Operator:
 
     @cached_property
     def input_names(self) -> Names:
-        return Names(f"input of {self.name}", self.inputs)
+        return Names(f"input of {self.name}", self.inputs, self.spellings)
 
     @cached_property
     def output_names(self) -> Names:
-        return Names(f"output of {self.name}", self.outputs)
+        return Names(f"output of {self.name}", self.outputs, self.spellings)
 
     @cached_property
     def attribute_names(self) -> Names:
-        return Names(f"attribute of {self.name}", self.attributes, {"outTensorType": "out_dtype"})
+        return Names(f"attribute of {self.name}", self.attributes, self.spellings)
 
 
 def _group_attributes(group: type[Any]) -> Iterator[Attribute]:

@@ -1,9 +1,10 @@
 """Geometry that many shape rules share. Any dimension here may be a name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tensorpost_tensors.dims import Dim, Shape, Spec, Symbol, differ
-from tensorpost_tensors.errors import InvalidRequest
+from tensorpost_tensors.dtypes import Array
+from tensorpost_tensors.errors import InvalidRequest, quote
 
 
 def bad_input(name: str, detail: str) -> InvalidRequest:
@@ -65,3 +66,47 @@ def axis_within(name: str, axis: int, rank: int) -> int:
         legal = f"must be from {-rank} to {rank - 1}" if rank else "does not exist"
         raise bad_attribute(name, f"axis {axis} {legal} in a tensor of rank {rank}.")
     return axis % rank
+
+
+def distinct_axes(name: str, axes: Sequence[int], rank: int) -> tuple[int, ...]:
+    """As `axis_within`, for a list in which no axis may stand twice."""
+    counted = tuple(axis_within(name, axis, rank) for axis in axes)
+    if len(set(counted)) != len(counted):
+        raise bad_attribute(name, f"{name} {quote(list(axes))} names one axis twice at rank {rank}. Name each once.")
+    return counted
+
+
+def with_dim(shape: Shape, axis: int, dim: Dim) -> Shape:
+    """`shape` with another size along one axis."""
+    return (*shape[:axis], dim, *shape[axis + 1 :])
+
+
+def known_dim(*dims: Dim) -> Dim:
+    """Of dimensions that must be equal, the one that says most."""
+    return next((dim for dim in dims if isinstance(dim, int)), dims[0])
+
+
+def require_rank(name: str, tensor: Spec, rank: int, *, or_more: bool = False) -> None:
+    if tensor.ndim < rank or (tensor.ndim > rank and not or_more):
+        wanted = f"{rank} or more" if or_more else rank
+        raise bad_input(name, f"{name} must have rank {wanted}, but has shape {list(tensor.shape)}.")
+
+
+def require_length(name: str, values: Sequence[object], *lengths: int) -> None:
+    """Refuse a list attribute that has none of these lengths."""
+    if len(values) not in lengths:
+        wanted = " or ".join(map(str, lengths))
+        raise bad_attribute(name, f"{name} must have {wanted} entries, but got {quote(list(values))}.")
+
+
+def require_at_least(name: str, values: Sequence[int], least: int) -> None:
+    if any(value < least for value in values):
+        raise bad_attribute(name, f"each entry of {name} must be {least} or more, but got {quote(list(values))}.")
+
+
+def require_indices(name: str, indices: Array, start: int, stop: int) -> None:
+    """Refuse an input that holds an index outside `range(start, stop)`. Unlike the other rules, this needs data."""
+    if indices.size and not start <= int(indices.min()) <= int(indices.max()) < stop:
+        stray = int(indices.max() if int(indices.max()) >= stop else indices.min())
+        legal = f"each must be from {start} to {stop - 1}" if stop else "the axis is empty"
+        raise InvalidRequest(f"{name} holds the index {stray}, but {legal}.", f"inputs.{name}", code="invalid_data")

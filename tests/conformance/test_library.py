@@ -5,7 +5,7 @@ from tensorpost_kernels.backends.base import BACKENDS
 from tensorpost_tensors.errors import InvalidRequest
 from tests import conformance
 
-CASES = conformance.load("ascend")
+CASES = conformance.load("ascend") + conformance.load("paddle")
 
 
 def test_every_case_is_here():

@@ -57,6 +57,24 @@ def neg(x: Number) -> Number:
     return np.asarray(-x)
 
 
+@operator(aliases=["paddle.maximum", "elementwise_max"])
+def maximum(x: Number, y: Number) -> Number:
+    """`max(x, y)`, with broadcasting.
+
+    It is NaN if either is, and +0 is larger than -0.
+    """
+    return np.where((x == 0) & (y == 0), x + y, np.maximum(x, y))
+
+
+@operator(aliases=["paddle.minimum", "elementwise_min"])
+def minimum(x: Number, y: Number) -> Number:
+    """`min(x, y)`, with broadcasting.
+
+    It is NaN if either is, and -0 is smaller than +0.
+    """
+    return np.where((x == 0) & (y == 0), -(-x - y), np.minimum(x, y))
+
+
 @operator(aliases=["elewise.muls"])
 def muls(x: Number, *, var_attr: Scalar = 0.0) -> Number:
     """`x * var_attr`, for a number `var_attr`.

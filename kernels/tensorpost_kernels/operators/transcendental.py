@@ -31,3 +31,30 @@ def tanh(x: Float) -> Float:
     It is within 4 epsilons of the true value (1 for 16-bit floats).
     """
     return np.asarray(np.tanh(x, dtype=np.float64))
+
+
+@operator(aliases=["paddle.exp"])
+def exp(x: Float) -> Float:
+    """`e^x`.
+
+    Overflow gives infinity.
+    """
+    return np.asarray(np.exp(x, dtype=np.float64))
+
+
+@operator(aliases=["paddle.log"])
+def log(x: Float) -> Float:
+    """The natural logarithm of `x`.
+
+    Zero gives minus infinity, and a negative number gives NaN.
+    """
+    return np.asarray(np.log(x, dtype=np.float64))
+
+
+@operator(aliases=["paddle.sqrt"])
+def sqrt(x: Float) -> Float:
+    """The square root of `x`.
+
+    A negative number gives NaN, and -0 gives -0.
+    """
+    return np.asarray(np.sqrt(x, dtype=np.float64))

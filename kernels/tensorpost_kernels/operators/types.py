@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from tensorpost_tensors.dtypes import ALL, FLOATS, INTEGERS, Array, working
+from tensorpost_tensors.dtypes import ALL, FLOATS, HALVES, INTEGERS, NAMES, Array, convert, working
 
 from ..declaration import Derived, OneOf
 
 Anything = Annotated[Array, OneOf(ALL)]
 Number = Annotated[Array, OneOf(FLOATS + INTEGERS)]
 Float = Annotated[Array, OneOf(FLOATS)]
+FloatOrLong = Annotated[Array, OneOf((*FLOATS, "int32", "int64"))]
 Integer = Annotated[Array, OneOf(INTEGERS)]
 Bool = Annotated[Array, OneOf(("bool",))]
 
@@ -16,3 +17,10 @@ Converted = Annotated[Array, Derived(lambda out_dtype: out_dtype)]
 """Has the dtype that the attribute `out_dtype` names."""
 Working = Annotated[Array, Derived(lambda x: working(x))]
 """Has the type in which the input `x` is computed: float64 for float64, and otherwise float32."""
+Parameter = Annotated[Array, Derived(lambda x: (x, "float32") if x in HALVES else x)]
+"""Has the dtype of the input `x`, or float32 beside a 16-bit `x`."""
+
+
+def wide(array: Array) -> Array:
+    """Floats as float64, in which the references add. Integers stay as they are, and wrap."""
+    return convert(array, "float64") if NAMES[array.dtype] in FLOATS else array

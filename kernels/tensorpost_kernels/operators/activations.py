@@ -1,0 +1,82 @@
+"""Activation functions. Those whose last bits are not fixed compute in float64 and round once."""
+
+import math
+
+import numpy as np
+
+from tensorpost_tensors.dims import Shape, Spec
+from tensorpost_tensors.dtypes import Array
+
+from ..registry import operator
+from ..shapes import require_shape
+from .types import Float, wide
+
+_ERFC_CHUNK = 16_384  # other threads get the interpreter between chunks
+
+
+def _logistic(x: Array) -> Array:
+    small = np.exp(-np.abs(x))  # never overflows
+    return np.asarray(np.where(x < 0, small, 1) / (1 + small))
+
+
+def _erfc(x: Array) -> Array:
+    """NumPy has none, so the C library's is mapped over the elements."""
+    flat, result = x.reshape(-1), np.empty(x.size)
+    for start in range(0, x.size, _ERFC_CHUNK):
+        result[start : start + _ERFC_CHUNK] = list(map(math.erfc, flat[start : start + _ERFC_CHUNK].tolist()))
+    return result.reshape(x.shape)
+
+
+@operator(aliases=["paddle.relu"])
+def relu(x: Float) -> Float:
+    """`max(x, 0)`.
+
+    NaN stays NaN, and -0 becomes +0.
+    """
+    return np.where(x <= 0, 0, x)
+
+
+@operator(aliases=["paddle.relu_grad"], output="x_grad")
+def relu_grad(out: Float, out_grad: Float) -> Float:
+    """The gradient of `relu`: `out_grad` where `out > 0`, and otherwise +0.
+
+    `out` is the forward result. Where it is NaN, the gradient is 0.
+    """
+    return np.where(out > 0, out_grad, 0)
+
+
+@relu_grad.shape
+def _(out: Spec, out_grad: Spec) -> Shape:
+    require_shape("out_grad", out_grad, out.shape, "that of out")
+    return out.shape
+
+
+@operator(aliases=["paddle.sigmoid"])
+def sigmoid(x: Float) -> Float:
+    """`1 / (1 + exp(-x))`."""
+    return _logistic(wide(x))
+
+
+@operator(aliases=["paddle.silu"])
+def silu(x: Float) -> Float:
+    """`x / (1 + exp(-x))`, also called swish.
+
+    Minus infinity gives NaN, as in PyTorch.
+    """
+    return np.asarray(x * _logistic(wide(x)))
+
+
+@operator(aliases=["paddle.gelu"])
+def gelu(x: Float, *, approximate: bool = False) -> Float:
+    """The Gaussian error linear unit.
+
+        exact:        x / 2 * (1 + erf(x / sqrt(2)))
+        approximate:  x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))
+
+    Minus infinity gives NaN, as in PyTorch.
+    """
+    x = wide(x)
+    # Both forms are rearranged, because 1 + erf and 1 + tanh cancel for negative x.
+    if approximate:
+        return np.asarray(x * _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)))
+    return np.asarray(x * (_erfc(np.asarray(-x * math.sqrt(0.5))) / 2))

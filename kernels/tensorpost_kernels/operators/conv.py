@@ -1,0 +1,238 @@
+"""Convolutions and their gradients, as matrix products over a bounded number of windows at a time."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorpost_tensors.dims import Dim, Shape, Spec, product, sizes
+from tensorpost_tensors.dtypes import NAMES, Array, convert
+
+from ..declaration import Lazy
+from ..registry import operator
+from ..shapes import bad_attribute, bad_input, require_rank, require_shape
+from ..windows import Convolution, Convolution3d
+from .types import Float
+
+_BLOCK_ELEMENTS = 2**19
+
+
+class _Windows:
+    """A convolution's windows, cut into blocks. Nothing is ever padded: taps in the padding are masked."""
+
+    def __init__(self, input: Array, filter: Array, conv: Convolution) -> None:
+        self.conv = conv
+        self.axes = [sizes(axis) for axis in conv.axes(input.shape, filter.shape)]
+        self.extents = [axis[-1] for axis in self.axes]
+        self.input = np.ascontiguousarray(input)
+        self.weights = filter.astype(np.float64).reshape(conv.groups, len(filter) // conv.groups, -1)
+        self.output_shape = sizes(conv.shape(len(input), len(filter), tuple(self.extents)))
+        per_position = conv.groups * self.weights.shape[2] + len(filter)
+        self.positions = max(1, _BLOCK_ELEMENTS // per_position)
+
+    def flat(self, images: Array) -> Array:
+        """The images as [batch, channels, positions]: a view, if they are contiguous."""
+        if self.conv.channels_last:
+            return images.reshape(len(images), math.prod(images.shape[1:-1]), images.shape[-1]).swapaxes(1, 2)
+        return images.reshape(*images.shape[:2], math.prod(images.shape[2:]))
+
+    def batches(self) -> Iterator[slice]:
+        step = max(1, self.positions // math.prod(self.extents))
+        return (slice(start, start + step) for start in range(0, len(self.input), step))
+
+    def blocks(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Runs of output positions. For each [tap, position]: the flat input position, and whether it is padding."""
+        total = math.prod(self.extents)
+        taps = np.indices([axis[1] for axis in self.axes]).reshape(len(self.axes), -1, 1)
+        for start in range(0, total, self.positions):
+            stop = min(start + self.positions, total)
+            outputs = np.unravel_index(np.arange(start, stop), self.extents)
+            source, padding = np.zeros((), np.int64), np.zeros((), bool)
+            for (extent, _, stride, dilation, before, *_), tap, output in zip(self.axes, taps, outputs, strict=True):
+                read = output * stride - before + tap * dilation
+                real = read.clip(0, extent - 1)
+                source, padding = source * extent + real, padding | (real != read)
+            yield slice(start, stop), source, padding
+
+    def columns(self, batch: slice, source: Array, padding: Array) -> Array:
+        """The windows as [batch, group, channel and tap, position]."""
+        images = self.flat(self.input[batch])
+        if self.conv.channels_last:
+            taken = np.moveaxis(images.swapaxes(1, 2).take(source, axis=1), -1, 1)
+        else:
+            taken = images.take(source, axis=2)
+        columns = taken.astype(np.float64, order="C")
+        np.copyto(columns, 0.0, where=padding)
+        return self.by_group(columns)
+
+    def by_group(self, block: Array) -> Array:
+        return block.astype(np.float64, copy=False).reshape(len(block), self.conv.groups, -1, block.shape[-1])
+
+
+def convolve(input: Array, filter: Array, conv: Convolution) -> Array:
+    windows = _Windows(input, filter, conv)
+    output = np.empty(windows.output_shape, input.dtype)
+    for batch in windows.batches():
+        for positions, source, padding in windows.blocks():
+            sums = windows.weights @ windows.columns(batch, source, padding)
+            block = convert(sums.reshape(len(sums), len(filter), -1), NAMES[input.dtype])
+            windows.flat(output)[batch, :, positions] = block
+    return output
+
+
+def input_gradient(input: Array, filter: Array, output_grad: Array, conv: Convolution) -> Array:
+    windows = _Windows(input, filter, conv)
+    gradient = np.empty(input.shape, input.dtype)
+    incoming = windows.flat(output_grad)
+    for batch in windows.batches():
+        target = windows.flat(gradient)[batch]
+        sums = np.zeros(target.size)
+        planes = np.arange(0, target.size, target.shape[2])[:, None, None]
+        for positions, source, padding in windows.blocks():
+            terms = windows.weights.swapaxes(1, 2) @ windows.by_group(incoming[batch, :, positions])
+            terms = np.where(padding, 0, terms.reshape(-1, *source.shape))
+            np.add.at(sums, (planes + source).reshape(-1), terms.reshape(-1))
+        target[...] = convert(sums.reshape(target.shape), NAMES[input.dtype])
+    return gradient
+
+
+def filter_gradient(input: Array, filter: Array, output_grad: Array, conv: Convolution) -> Array:
+    windows = _Windows(input, filter, conv)
+    sums = np.zeros_like(windows.weights)
+    incoming = windows.flat(output_grad)
+    for batch in windows.batches():
+        for positions, source, padding in windows.blocks():
+            left, right = windows.by_group(incoming[batch, :, positions]), windows.columns(batch, source, padding)
+            sums += _positions_last(left) @ _positions_last(right).swapaxes(1, 2)
+    return sums.reshape(filter.shape)
+
+
+def _positions_last(block: Array) -> Array:
+    """[batch, group, row, position] as [group, row, batch and position]."""
+    return np.moveaxis(block, 0, 2).reshape(*block.shape[1:3], -1)
+
+
+@operator(aliases=["paddle.conv2d"], output="output", widen=False)
+def conv2d(input: Float, filter: Float, *, conv: Convolution) -> Float:
+    """The cross-correlation of a batch of images with a bank of filters, over zero padding.
+
+    `filter` is `[M, C / groups, kh, kw]` in every `data_format`. With `g = m // (M / groups)`:
+
+        output[b, m, o] = sum over c < C / groups and taps j of
+                          filter[m, c, j] * input[b, g * (C / groups) + c, o * stride - before + j * dilation]
+
+    `paddings` has one entry for each spatial axis, or two: before and after. "VALID" pads nothing. "SAME" pads so that
+    an extent `n` becomes `ceil(n / stride)`, with the odd element after, and resets every dilation to 1 as Paddle
+    does. Only the batch may be empty. There is no bias.
+    """
+    return convolve(input, filter, conv)
+
+
+depthwise_conv2d = operator(
+    name="depthwise_conv2d",
+    aliases=["paddle.depthwise_conv2d"],
+    doc="""`conv2d` under the name that Paddle uses when each channel is its own group.
+
+    `output[b, m, o] = sum over taps j of filter[m, 0, j] * input[b, m // (M / C), o * stride - before + j * dilation]`
+    once `groups` is set to the number of channels `C`. It is not inferred, and the default is still 1.
+    """,
+    output="output",
+    widen=False,
+)(conv2d.reference.function)
+
+
+@operator(aliases=["paddle.conv3d"], output="output", widen=False)
+def conv3d(input: Float, filter: Float, *, conv: Convolution3d) -> Float:
+    """The cross-correlation of a batch of volumes with a bank of filters, over zero padding.
+
+        output[b, m, o] = sum over c < C / groups and taps j of
+                          filter[m, c, j] * input[b, g * (C / groups) + c, o * stride - before + j * dilation]
+
+    All is as in `conv2d`, with a third spatial axis. Attributes list the axes as depth, height, width, which is the
+    reverse of `pad3d`.
+    """
+    return convolve(input, filter, conv)
+
+
+@conv2d.shape
+@depthwise_conv2d.shape
+@conv3d.shape
+def _output_shape(input: Spec, filter: Spec, conv: Convolution) -> Shape:
+    require_rank("input", input, conv.rank + 2)
+    require_rank("filter", filter, conv.rank + 2)
+    if conv.groups < 1:
+        raise bad_attribute("groups", f"groups must be 1 or more, but is {conv.groups}.")
+    for name, tensor, dims in (("input", input, input.shape[1:]), ("filter", filter, filter.shape)):
+        if 0 in dims:
+            raise bad_input(name, f"{name} has shape {list(tensor.shape)}, but only the batch may be empty.")
+    image, filters, needed = conv.image(input.shape), filter.shape[0], filter.shape[1] * conv.groups
+    if image.channels != needed:
+        raise bad_input(
+            "filter",
+            f"input has {image.channels} channels, but filter {list(filter.shape)} with groups={conv.groups} needs "
+            f"{needed}. Check groups and data_format.",
+        )
+    if filters % conv.groups != 0:
+        raise bad_attribute("groups", f"the {filters} filters do not divide into {conv.groups} groups.")
+    return conv.shape(image.batch, filters, tuple(axis.out for axis in conv.axes(input.shape, filter.shape)))
+
+
+@conv2d.work
+@depthwise_conv2d.work
+@conv3d.work
+def _work(filter: Spec, output: Spec) -> Dim:
+    return 2 * output.size * product(filter.shape[1:])
+
+
+class ConvGradients(NamedTuple):
+    input_grad: Lazy[Float]
+    filter_grad: Lazy[Float]
+
+
+def _gradients(input: Array, filter: Array, output_grad: Array, conv: Convolution) -> ConvGradients:
+    return ConvGradients(
+        lambda: input_gradient(input, filter, output_grad, conv),
+        lambda: filter_gradient(input, filter, output_grad, conv),
+    )
+
+
+_GRADIENT_DOC = """The gradients of `{0}` for its input and its filter.
+
+For each term `filter[m, c, j] * input[i]` of an `output[b, m, o]`:
+
+    input_grad[i]        += output_grad[b, m, o] * filter[m, c, j]     (dropped if i is padding)
+    filter_grad[m, c, j] += output_grad[b, m, o] * input[i]
+
+The attributes are those of `{0}`. An empty batch gives a `filter_grad` of zeros.
+"""
+
+
+@operator(aliases=["paddle.conv2d_grad"], doc=_GRADIENT_DOC.format("conv2d"), widen=False)
+def conv2d_grad(input: Float, filter: Float, output_grad: Float, *, conv: Convolution) -> ConvGradients:
+    return _gradients(input, filter, output_grad, conv)
+
+
+@operator(aliases=["paddle.depthwise_conv2d_grad"], doc=_GRADIENT_DOC.format("depthwise_conv2d"), widen=False)
+def depthwise_conv2d_grad(input: Float, filter: Float, output_grad: Float, *, conv: Convolution) -> ConvGradients:
+    return _gradients(input, filter, output_grad, conv)
+
+
+@operator(aliases=["paddle.conv3d_grad"], doc=_GRADIENT_DOC.format("conv3d"), widen=False)
+def conv3d_grad(input: Float, filter: Float, output_grad: Float, *, conv: Convolution3d) -> ConvGradients:
+    return _gradients(input, filter, output_grad, conv)
+
+
+@conv2d_grad.shape
+@depthwise_conv2d_grad.shape
+@conv3d_grad.shape
+def _(input: Spec, filter: Spec, output_grad: Spec, conv: Convolution) -> dict[str, Shape]:
+    require_shape("output_grad", output_grad, _output_shape(input, filter, conv), "that of the forward output")
+    return {"input_grad": input.shape, "filter_grad": filter.shape}
+
+
+@conv2d_grad.work
+@depthwise_conv2d_grad.work
+@conv3d_grad.work
+def _(filter: Spec, output_grad: Spec, input_grad: Spec | None, filter_grad: Spec | None) -> Dim:
+    return _work(filter, output_grad) * ((input_grad is not None) + (filter_grad is not None))

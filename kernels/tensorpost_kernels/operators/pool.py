@@ -1,0 +1,118 @@
+"""Pooling and its gradient. A window is a rectangle, so it is reduced one axis at a time."""
+
+import numpy as np
+
+from tensorpost_tensors.dims import Dim, Shape, Spec, product, sizes
+from tensorpost_tensors.dtypes import Array
+
+from ..registry import operator
+from ..shapes import require_rank, require_shape
+from ..windows import Pooling
+from .types import Float
+
+Bounds = list[tuple[Array, Array]]
+
+
+def _planes(images: Array, pooling: Pooling) -> Array:
+    """A view with the spatial axes last."""
+    return np.moveaxis(images, -1, 1) if pooling.channels_last else images
+
+
+def _images(planes: Array, pooling: Pooling) -> Array:
+    return np.moveaxis(planes, 1, -1) if pooling.channels_last else planes
+
+
+def _reduce_windows(combine: np.ufunc, planes: Array, bounds: Bounds) -> Array:
+    """Reduce each `lo:hi` of the last two axes. An empty range gives 0."""
+    # The axis that shrinks most goes first, so that no step is larger than both the input and the result.
+    for axis in sorted((2, 3), key=lambda axis: len(bounds[axis - 2][0]) / planes.shape[axis]):
+        lo, hi = bounds[axis - 2]
+        lines = np.moveaxis(planes, axis, -1)
+        lines = np.concatenate([lines, lines[..., :1]], axis=-1)  # reduceat takes no index past the end
+        reduced = combine.reduceat(lines, np.stack([lo, hi], axis=1).reshape(-1), axis=-1)[..., ::2]
+        planes = np.moveaxis(np.where(lo < hi, reduced, 0), -1, axis)
+    return planes
+
+
+def _divisors(x: Array, pooling: Pooling) -> Array:
+    rows, columns = pooling.spans(x.shape)
+    return np.outer(rows.divisor.astype(np.float64), columns.divisor)
+
+
+def _bounds(x: Array, pooling: Pooling) -> Bounds:
+    return [(spans.lo, spans.hi) for spans in pooling.spans(x.shape)]
+
+
+@operator(aliases=["paddle.pool2d"])
+def pool2d(x: Float, *, pooling: Pooling) -> Float:
+    """The largest value, or the average, of each window of a batch of images.
+
+    Along an axis of extent `n`, window `o` covers `lo:hi` and counts as `c` elements, by the first rule that applies:
+
+        global_pooling:  lo = 0                       hi = n                          c = n
+        adaptive:        lo = floor(o * n / ksize)    hi = ceil((o + 1) * n / ksize)  c = hi - lo
+        otherwise:       lo = max(start, 0)           hi = min(start + ksize, n)      start = o * stride - before
+                         c = hi - lo if exclusive, and otherwise min(start + ksize, n + before) - start
+
+    "avg" divides a window's sum by the product of its two `c`. As in Paddle, the last `c` is limited by the padding
+    before the axis, so it equals PyTorch's `count_include_pad` only for even padding. "max" ignores padding and keeps
+    NaN. Padding is as in `conv2d`, and `ceil_mode` rounds the number of windows up. Each window must hold an element.
+    """
+    if not x.size:
+        return np.empty(sizes(_out_shape(Spec("float32", x.shape), pooling)))
+    planes, bounds = _planes(x, pooling), _bounds(x, pooling)
+    if pooling.pooling_type == "max":
+        return _images(_reduce_windows(np.maximum, planes, bounds), pooling)
+    return _images(_reduce_windows(np.add, planes.astype(np.float64), bounds) / _divisors(x, pooling), pooling)
+
+
+@pool2d.shape
+def _out_shape(x: Spec, pooling: Pooling) -> Shape:
+    require_rank("x", x, 4)
+    batch, channels, _ = pooling.image(x.shape)
+    return pooling.shape(batch, channels, tuple(axis.out for axis in pooling.axes(x.shape)))
+
+
+@operator(aliases=["paddle.pool2d_grad"], output="x_grad")
+def pool2d_grad(x: Float, out: Float, out_grad: Float, *, pooling: Pooling) -> Float:
+    """The gradient of `pool2d`.
+
+        avg:  x_grad[i] += out_grad[o] / (c_h * c_w)    for each element i of window o
+        max:  x_grad[i] += out_grad[o]                  for the first largest element i of window o
+
+    First means row by row, from the left, so ties are not shared; NaN counts as largest. The values of `out` are not
+    read. The attributes are those of `pool2d`.
+    """
+    if not x.size:
+        return x
+    planes, incoming, bounds = _planes(x, pooling), _planes(out_grad, pooling), _bounds(x, pooling)
+    if pooling.pooling_type == "max":
+        sums = np.bincount(_first_largest(planes, bounds).reshape(-1), incoming.reshape(-1), planes.size)
+        return _images(sums.reshape(planes.shape), pooling)
+    # Windows advance in order, so those that cover one element are again a range.
+    covering = [
+        (np.searchsorted(hi, np.arange(extent), "right"), np.searchsorted(lo, np.arange(extent), "right"))
+        for (lo, hi), extent in zip(bounds, planes.shape[2:], strict=True)
+    ]
+    return _images(_reduce_windows(np.add, incoming / _divisors(x, pooling), covering), pooling)
+
+
+def _first_largest(planes: Array, bounds: Bounds) -> Array:
+    """The flat index of each window's winner. Complex numbers compare by real part first, so they carry a tiebreak."""
+    is_nan = np.isnan(planes)
+    keys = np.where(is_nan, np.inf, planes).astype(np.complex128)
+    keys.imag = is_nan * planes.size - np.arange(planes.size).reshape(planes.shape)
+    return np.asarray(-_reduce_windows(np.maximum, keys, bounds).imag.astype(np.int64) % planes.size)
+
+
+@pool2d_grad.shape
+def _(x: Spec, out: Spec, out_grad: Spec, pooling: Pooling) -> Shape:
+    for name, tensor in (("out", out), ("out_grad", out_grad)):
+        require_shape(name, tensor, _out_shape(x, pooling), "that of the forward output")
+    return x.shape
+
+
+@pool2d.work
+@pool2d_grad.work
+def _(x: Spec, out: Spec, pooling: Pooling) -> Dim:
+    return out.size * product(axis.size if axis.size < axis.extent else axis.extent for axis in pooling.axes(x.shape))

@@ -1,0 +1,190 @@
+"""Matrix products. The references add in float64."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tensorpost_tensors.dims import Dim, Shape, Spec, differ, product
+from tensorpost_tensors.dtypes import Array
+
+from ..declaration import Lazy
+from ..registry import operator
+from ..shapes import bad_attribute, bad_input, broadcast, require_rank, require_shape
+from .types import Float, FloatOrLong, wide
+
+WEIGHT_PADDING = 4
+
+
+def _matrix(array: Array, row_axes: int) -> Array:
+    return wide(array).reshape(math.prod(array.shape[:row_axes]), math.prod(array.shape[row_axes:]))
+
+
+def _require_row_axes(attribute: str, count: int, name: str, tensor: Spec) -> None:
+    require_rank(name, tensor, 2, or_more=True)
+    if not 1 <= count < tensor.ndim:
+        detail = f"{attribute} must be from 1 to {tensor.ndim - 1} for {name} {list(tensor.shape)}, but is {count}."
+        raise bad_attribute(attribute, detail)
+
+
+@operator(
+    aliases=["paddle.matmul", "matmul_v2"],
+    spellings={"trans_x": "transpose_x", "trans_y": "transpose_y"},
+    widen=False,
+)
+def matmul(x: FloatOrLong, y: FloatOrLong, *, transpose_x: bool = False, transpose_y: bool = False) -> FloatOrLong:
+    """The matrix product of the last two axes, with the leading axes broadcast.
+
+        out[..., i, j] = sum over k of x[..., i, k] * y[..., k, j]
+
+    `transpose_x` and `transpose_y` first swap an operand's last two axes. As in NumPy, a vector is a row on the left
+    and a column on the right, and its axis is left out of the result. An inner size of 0 gives zeros. Integers wrap.
+    """
+    x = x.swapaxes(-1, -2) if transpose_x and x.ndim > 1 else x
+    y = y.swapaxes(-1, -2) if transpose_y and y.ndim > 1 else y
+    return np.asarray(wide(x) @ wide(y))
+
+
+def transposed(shape: Shape, transpose: bool) -> Shape:
+    """An operand's shape as `matmul` multiplies it."""
+    return (*shape[:-2], *shape[-2:][::-1]) if transpose else shape
+
+
+@matmul.shape
+def _(x: Spec, y: Spec, transpose_x: bool, transpose_y: bool) -> Shape:
+    require_rank("x", x, 1, or_more=True)
+    require_rank("y", y, 1, or_more=True)
+    left, right = transposed(x.shape, transpose_x), transposed(y.shape, transpose_y)
+    inner, columns = (right[-2], right[-1:]) if y.ndim > 1 else (right[0], ())
+    if left[-1] != inner:
+        raise bad_input(
+            "y",
+            f"x {list(x.shape)} has an inner size of {left[-1]}, but y {list(y.shape)} has {inner}. "
+            "Check transpose_x and transpose_y.",
+        )
+    return (*broadcast({"x": left[:-2], "y": right[:-2]}), *left[-2:-1], *columns)
+
+
+@matmul.work
+def _(x: Spec, out: Spec, transpose_x: bool) -> Dim:
+    return 2 * out.size * transposed(x.shape, transpose_x)[-1]
+
+
+@dataclass(frozen=True)
+class Flattening:
+    """How many leading axes of each operand form its rows, whatever Paddle's names suggest."""
+
+    x_num_col_dims: int = 1
+    y_num_col_dims: int = 1
+
+
+@operator(aliases=["paddle.mul"], widen=False)
+def matmul_with_flatten(x: Float, y: Float, *, flattening: Flattening) -> Float:
+    """The matrix product of two flattened tensors, which Paddle calls `mul`.
+
+    With `a = x_num_col_dims` and `b = y_num_col_dims`:
+
+        X = x as [prod(x.shape[:a]), prod(x.shape[a:])]      Y = y as [prod(y.shape[:b]), prod(y.shape[b:])]
+        out = X @ Y, with shape x.shape[:a] + y.shape[b:]
+
+    An inner size of 0 gives zeros.
+    """
+    a, b = flattening.x_num_col_dims, flattening.y_num_col_dims
+    return np.reshape(_matrix(x, a) @ _matrix(y, b), x.shape[:a] + y.shape[b:])
+
+
+@matmul_with_flatten.shape
+def _flattened_shape(x: Spec, y: Spec, flattening: Flattening) -> Shape:
+    a, b = flattening.x_num_col_dims, flattening.y_num_col_dims
+    _require_row_axes("x_num_col_dims", a, "x", x)
+    _require_row_axes("y_num_col_dims", b, "y", y)
+    if (columns := product(x.shape[a:])) != (rows := product(y.shape[:b])):
+        raise bad_input(
+            "y",
+            f"x {list(x.shape)} flattens to {columns} columns, but y {list(y.shape)} to {rows} rows. "
+            "Check x_num_col_dims and y_num_col_dims.",
+        )
+    return x.shape[:a] + y.shape[b:]
+
+
+@matmul_with_flatten.work
+def _flattened_work(x: Spec, y: Spec, flattening: Flattening) -> Dim:
+    return 2 * x.size * product(y.shape[flattening.y_num_col_dims :])
+
+
+class ProductGradients(NamedTuple):
+    x_grad: Lazy[Float]
+    y_grad: Lazy[Float]
+
+
+@operator(aliases=["paddle.mul_grad"], widen=False)
+def matmul_with_flatten_grad(x: Float, y: Float, out_grad: Float, *, flattening: Flattening) -> ProductGradients:
+    """The gradients of `matmul_with_flatten`, which Paddle calls `mul_grad`.
+
+    With `X`, `Y` and `G` the flattened `x`, `y` and `out_grad`: `x_grad = G @ Y.T` and `y_grad = X.T @ G`, each in the
+    shape of its operand.
+    """
+    a, b = flattening.x_num_col_dims, flattening.y_num_col_dims
+    incoming = _matrix(out_grad, a)
+    return ProductGradients(
+        lambda: np.reshape(incoming @ _matrix(y, b).T, x.shape), lambda: np.reshape(_matrix(x, a).T @ incoming, y.shape)
+    )
+
+
+@matmul_with_flatten_grad.shape
+def _(x: Spec, y: Spec, out_grad: Spec, flattening: Flattening) -> dict[str, Shape]:
+    require_shape("out_grad", out_grad, _flattened_shape(x, y, flattening), "that of the forward output")
+    return {"x_grad": x.shape, "y_grad": y.shape}
+
+
+@matmul_with_flatten_grad.work
+def _(x: Spec, y: Spec, flattening: Flattening, x_grad: Spec | None, y_grad: Spec | None) -> Dim:
+    return _flattened_work(x, y, flattening) * ((x_grad is not None) + (y_grad is not None))
+
+
+@operator(aliases=["paddle.fc"], widen=False)
+def fc(
+    input: Float,
+    w: Float,
+    bias: Float | None = None,
+    *,
+    in_num_col_dims: int = 1,
+    activation_type: Literal["", "relu"] = "",
+    padding_weights: bool = False,
+) -> Float:
+    """A fully connected layer: `activation(input @ w + bias)`.
+
+    The first `in_num_col_dims` axes of `input` form the rows, and keep their shape. `w` is `[K, N]`, or with
+    `padding_weights` `[K + 4, N + 4]`, of which the rest is never read. `bias` is `[N]` or `[1, N]`. "relu" keeps NaN.
+    """
+    w = w[:-WEIGHT_PADDING, :-WEIGHT_PADDING] if padding_weights else w
+    out = _matrix(input, in_num_col_dims) @ wide(w)
+    if bias is not None:
+        out += wide(bias)
+    if activation_type == "relu":
+        np.maximum(out, 0, out=out)
+    return np.reshape(out, (*input.shape[:in_num_col_dims], w.shape[1]))
+
+
+@fc.shape
+def _(input: Spec, w: Spec, bias: Spec | None, in_num_col_dims: int, padding_weights: bool) -> Shape:
+    require_rank("w", w, 2)
+    _require_row_axes("in_num_col_dims", in_num_col_dims, "input", input)
+    rows, columns = (dim - WEIGHT_PADDING * padding_weights for dim in w.shape)
+    if rows < 0 or columns < 0:
+        raise bad_input("w", f"with padding_weights, w must be [K + 4, N + 4], but has shape {list(w.shape)}.")
+    if (inner := product(input.shape[in_num_col_dims:])) != rows:
+        raise bad_input(
+            "w",
+            f"input {list(input.shape)} flattens to {inner} columns, but w {list(w.shape)} has {rows} rows in use. "
+            "Check in_num_col_dims, and that w is [K, N] and not transposed.",
+        )
+    if bias is not None and differ(bias.shape, (1, columns)):
+        require_shape("bias", bias, (columns,), f"or [1, {columns}]")
+    return (*input.shape[:in_num_col_dims], columns)
+
+
+@fc.work
+def _(input: Spec, out: Spec) -> Dim:
+    return 2 * input.size * out.shape[-1]

@@ -1,0 +1,158 @@
+"""Operators that change only the shape, in Paddle's first and second forms, and their gradients."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from tensorpost_tensors.dims import Dim, Shape, Spec, Symbol, product, sizes
+from tensorpost_tensors.errors import quote
+
+from ..attributes import Dims, Ints
+from ..declaration import Operator
+from ..registry import operator
+from ..shapes import axis_within, bad_attribute, bad_input
+from .types import Anything
+
+
+class Reshaping(Protocol):
+    """Attributes that turn one shape into another."""
+
+    def apply(self, shape: Shape) -> Shape: ...
+
+
+@dataclass(frozen=True)
+class Reshape:
+    """`x` with its elements, in C order, given the shape `shape`.
+
+    One entry may be -1, which stands for whatever is left. A 0 copies the size of `x` at that position, unless `x` is
+    empty, when it is a plain 0 and may not stand beside a -1.
+    """
+
+    shape: Dims
+
+    def apply(self, shape: Shape) -> Shape:
+        count, asked = product(shape), quote(list(self.shape))
+        if self.shape.count(-1) > 1 or any(dim < -1 for dim in self.shape):
+            raise bad_attribute("shape", f"shape {asked} may have one -1, and no other negative entry.")
+        if count != 0 or isinstance(count, Symbol):
+            if 0 in self.shape[len(shape) :]:
+                raise bad_attribute("shape", f"a 0 in shape {asked} copies a size of x, but x is only {list(shape)}.")
+            dims = [shape[axis] if dim == 0 else dim for axis, dim in enumerate(self.shape)]
+        elif 0 in self.shape and -1 in self.shape:
+            raise bad_attribute("shape", f"x is empty, so a -1 beside a 0 in shape {asked} could be any size.")
+        else:
+            dims = list(self.shape)
+        if -1 in dims:
+            dims[dims.index(-1)] = count // product(dim for dim in dims if not dim == -1)  # noqa: SIM201
+        if product(dims) != count:
+            raise bad_attribute("shape", f"x {list(shape)} has {count} elements, which do not fill the shape {asked}.")
+        return tuple(dims)
+
+
+@dataclass(frozen=True)
+class Squeeze:
+    """`x` without its axes of size 1: those listed in `axes`, or all if none are.
+
+    A listed axis of another size is kept, without an error.
+    """
+
+    axes: Ints = ()
+
+    def apply(self, shape: Shape) -> Shape:
+        listed = {axis_within("axes", axis, max(len(shape), 1)) for axis in self.axes} or range(len(shape))
+        kept: list[Dim] = []
+        for axis, dim in enumerate(shape):
+            if axis in listed and isinstance(dim, Symbol):
+                detail = f"the rank would depend on whether {dim} is 1. List in axes only those of a known size."
+                raise bad_attribute("axes", detail)
+            if axis not in listed or dim != 1:
+                kept.append(dim)
+        return tuple(kept)
+
+
+@dataclass(frozen=True)
+class Flatten:
+    """`x` as a matrix of shape `[prod(x.shape[:axis]), prod(x.shape[axis:])]`.
+
+    The result always has rank 2, unlike that of today's `paddle.flatten`. `axis` may not be negative.
+    """
+
+    axis: int = 1
+
+    def apply(self, shape: Shape) -> Shape:
+        if not 0 <= self.axis <= len(shape):
+            raise bad_attribute("axis", f"axis must be from 0 to {len(shape)} for x {list(shape)}, but is {self.axis}.")
+        return product(shape[: self.axis]), product(shape[self.axis :])
+
+
+class WithShape(NamedTuple):
+    out: Anything
+    xshape: Anything
+
+
+def _forward(name: str, attributes: Any) -> tuple[Operator, Operator]:
+    doc = attributes.__doc__.rstrip()
+
+    @operator(name=name, aliases=[f"paddle.{name}"], doc=doc, widen=False)
+    def first(x: Anything, *, reshaping: attributes) -> Anything:
+        return x.reshape(sizes(reshaping.apply(x.shape)))
+
+    @first.shape
+    def _(x: Spec, reshaping: Reshaping) -> Shape:
+        return reshaping.apply(x.shape)
+
+    doc += "\n\n    The second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read."
+
+    @operator(name=f"{name}2", aliases=[f"paddle.{name}2"], doc=doc, widen=False)
+    def second(x: Anything, *, reshaping: attributes) -> WithShape:
+        return WithShape(x.reshape(sizes(reshaping.apply(x.shape))), np.empty((0, *x.shape), x.dtype))
+
+    @second.shape
+    def _(x: Spec, reshaping: Reshaping) -> dict[str, Shape]:
+        return {"out": reshaping.apply(x.shape), "xshape": (0, *x.shape)}
+
+    return first, second
+
+
+def _backward(name: str, attributes: Any) -> tuple[Operator, Operator]:
+    [attribute] = dataclasses.fields(attributes)
+    optional: Any = dataclasses.make_dataclass("Ignored", [(attribute.name, attribute.type | None, None)], frozen=True)  # type: ignore[operator]
+
+    def declare(forward: str, shape: str) -> Any:
+        doc = f"The gradient of `{forward}`: `out_grad` given the shape {shape}.\n\n`{attribute.name}` is ignored."
+        name = f"{forward}_grad"
+        return operator(name=name, aliases=[f"paddle.{name}"], doc=doc, output="x_grad", widen=False)
+
+    def first(x: Anything, out_grad: Anything, *, ignored: optional) -> Anything:
+        return out_grad.reshape(x.shape)
+
+    def second(xshape: Anything, out_grad: Anything, *, ignored: optional) -> Anything:
+        return out_grad.reshape(xshape.shape[1:])
+
+    gradients = declare(name, "`x.shape`")(first), declare(f"{name}2", "`xshape.shape[1:]`")(second)
+    gradients[0].shape(lambda x, out_grad: _refilled(x.shape, out_grad))
+    gradients[1].shape(lambda xshape, out_grad: _refilled(_recorded_shape(xshape), out_grad))
+    return gradients
+
+
+def _recorded_shape(xshape: Spec) -> Shape:
+    if not xshape.ndim or xshape.shape[0] != 0:
+        raise bad_input("xshape", f"xshape must have the shape [0, *x.shape], but has {list(xshape.shape)}.")
+    return xshape.shape[1:]
+
+
+def _refilled(shape: Shape, out_grad: Spec) -> Shape:
+    if out_grad.size != product(shape):
+        detail = f"out_grad has {out_grad.size} elements, but the forward input {list(shape)} has {product(shape)}."
+        raise bad_input("out_grad", detail)
+    return shape
+
+
+reshape, reshape2 = _forward("reshape", Reshape)
+squeeze, squeeze2 = _forward("squeeze", Squeeze)
+flatten, flatten2 = _forward("flatten", Flatten)
+reshape_grad, reshape2_grad = _backward("reshape", Reshape)
+squeeze_grad, squeeze2_grad = _backward("squeeze", Squeeze)
+flatten_grad, flatten2_grad = _backward("flatten", Flatten)

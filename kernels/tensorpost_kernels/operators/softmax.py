@@ -1,0 +1,121 @@
+"""Softmax, and the loss that is built on it. The references compute in float64."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorpost_tensors.dims import Shape, Spec, differ
+from tensorpost_tensors.dtypes import Array
+
+from ..registry import operator
+from ..shapes import axis_within, bad_input, require_indices, require_rank, require_shape, with_dim
+from .types import Float, Integer, wide
+
+
+def _shifted(x: Array, axis: int) -> Array:
+    """`x` less the largest of each row, so that no exponential overflows."""
+    return np.asarray(wide(x) - x.max(axis, keepdims=True))
+
+
+def _row_sums(terms: Array, axis: int) -> Array:
+    return np.asarray(terms.sum(axis, keepdims=True))
+
+
+@operator(aliases=["paddle.softmax"])
+def softmax(x: Float, *, axis: int = -1) -> Float:
+    """`exp(x - max(x)) / sum(exp(x - max(x)))` along `axis`.
+
+    Minus infinity gives 0, so it serves as a mask. A row that holds NaN or plus infinity, or only minus infinity, is
+    NaN throughout.
+    """
+    if not x.size:
+        return x
+    powers = np.exp(_shifted(np.atleast_1d(x), axis))
+    return np.reshape(powers / _row_sums(powers, axis), x.shape)
+
+
+@softmax.shape
+def _(x: Spec, axis: int) -> Shape:
+    axis_within("axis", axis, max(x.ndim, 1))
+    return x.shape
+
+
+def _classes(label: Array, scores: Array, axis: int, ignore_index: int) -> tuple[Array, Array]:
+    """Each row's class, shaped like the loss, and whether the row counts."""
+    label = label.reshape([1 if index == axis % scores.ndim else dim for index, dim in enumerate(scores.shape)])
+    counted = label != ignore_index
+    require_indices("label", label[counted], 0, scores.shape[axis])
+    return np.where(counted, label, 0).astype(np.int64), counted
+
+
+def _require_rows(name: str, tensor: Spec, scores: Spec, axis: int) -> None:
+    """Refuse an input that lacks exactly one value for each row, with the axis of classes kept as 1 or left out."""
+    if differ(tensor.shape, kept := with_dim(scores.shape, axis, 1)):
+        require_shape(name, tensor, scores.shape[:axis] + scores.shape[axis + 1 :], f"or {list(kept)}")
+
+
+def _class_axis(name: str, scores: Spec, axis: int) -> int:
+    require_rank(name, scores, 1, or_more=True)
+    axis = axis_within("axis", axis, scores.ndim)
+    if scores.shape[axis] == 0:
+        raise bad_input(name, f"{name} {list(scores.shape)} has no classes along axis {axis}.")
+    return axis
+
+
+class CrossEntropy(NamedTuple):
+    softmax: Float
+    loss: Float
+
+
+@operator(
+    aliases=["paddle.softmax_with_cross_entropy", "cross_entropy_with_softmax"],
+    spellings={"input": "logits", "labels": "label"},
+)
+def softmax_with_cross_entropy(
+    logits: Float, label: Integer, *, axis: int = -1, ignore_index: int = -100
+) -> CrossEntropy:
+    """The softmax of `logits`, and each row's `loss = -log(softmax[label])`.
+
+    For logits `[N, C]`, `label` is `[N]` or `[N, 1]` and `loss` is `[N, 1]`. The loss is found from the logits, so it
+    stays finite where the softmax underflows. A row labelled `ignore_index` has loss 0; any other label outside
+    `[0, C)` is an error.
+    """
+    classes, counted = _classes(label, logits, axis, ignore_index)
+    shifted = _shifted(logits, axis)
+    powers = np.exp(shifted)
+    sums = _row_sums(powers, axis)
+    return CrossEntropy(powers / sums, np.where(counted, np.log(sums) - np.take_along_axis(shifted, classes, axis), 0))
+
+
+@softmax_with_cross_entropy.shape
+def _(logits: Spec, label: Spec, axis: int) -> dict[str, Shape]:
+    axis = _class_axis("logits", logits, axis)
+    _require_rows("label", label, logits, axis)
+    return {"softmax": logits.shape, "loss": with_dim(logits.shape, axis, 1)}
+
+
+@operator(
+    aliases=["paddle.softmax_with_cross_entropy_grad", "cross_entropy_with_softmax_grad"],
+    spellings={"input_grad": "logits_grad", "labels": "label"},
+    output="logits_grad",
+)
+def softmax_with_cross_entropy_grad(
+    label: Integer, softmax: Float, loss_grad: Float, *, axis: int = -1, ignore_index: int = -100
+) -> Float:
+    """The gradient of `softmax_with_cross_entropy`: `(softmax - one_hot(label)) * loss_grad`.
+
+    `softmax` is the forward result. `label` and `loss_grad` are each `[N]` or `[N, 1]`. A row labelled `ignore_index`
+    gets zeros.
+    """
+    classes, counted = _classes(label, softmax, axis, ignore_index)
+    one_hot = np.zeros(softmax.shape)
+    np.put_along_axis(one_hot, classes, 1, axis)
+    return np.where(counted, (softmax - one_hot) * loss_grad.reshape(classes.shape), 0)
+
+
+@softmax_with_cross_entropy_grad.shape
+def _(label: Spec, softmax: Spec, loss_grad: Spec, axis: int) -> Shape:
+    axis = _class_axis("softmax", softmax, axis)
+    _require_rows("label", label, softmax, axis)
+    _require_rows("loss_grad", loss_grad, softmax, axis)
+    return softmax.shape
