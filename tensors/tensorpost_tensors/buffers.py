@@ -14,6 +14,8 @@ from .dtypes import Array
 
 _SMALLEST_POOLED_BYTES = 64 * 1024
 _MOST_IDLE_BLOCKS = 64
+_ITEM_ALIGNMENT = 8
+_SMALLEST_MOVED_BYTES = 16 * 1024
 
 max_idle_bytes = 256 * 1024 * 1024
 """How much freed memory is kept. A server lowers it to fit its budget."""
@@ -37,6 +39,37 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 def empty_bytes(count: int) -> memoryview:
     """A writable buffer to receive a body into."""
     return empty((count,), np.dtype(np.uint8)).data
+
+
+class Aligner:
+    """Gives aligned views of a received body's parts, by moving them toward its start over what has been read.
+
+    The views hold their bytes only after `move`, and until then the body is unchanged.
+    """
+
+    def __init__(self, body: memoryview, *, enabled: bool = True) -> None:
+        self._body = body
+        self._enabled = enabled and not body.readonly
+        self._free_from = 0
+        self._moves: list[tuple[int, int, int]] = []
+
+    def view(self, start: int, count: int) -> memoryview:
+        """The next part. Parts must be asked for in the order in which they lie."""
+        place = -(-self._free_from // _ITEM_ALIGNMENT) * _ITEM_ALIGNMENT
+        if (
+            self._enabled
+            and place < start
+            and (self._moves or (start % _ITEM_ALIGNMENT and count >= _SMALLEST_MOVED_BYTES))
+        ):
+            self._moves.append((start, place, count))
+            start = place
+        self._free_from = start + count
+        return self._body[start : start + count]
+
+    def move(self) -> None:
+        for start, place, count in self._moves:
+            body = np.frombuffer(self._body, np.uint8)
+            body[place : place + count] = body[start : start + count]  # NumPy copes with overlap, without a copy
 
 
 def _size_class(nbytes: int) -> int:

@@ -3,7 +3,6 @@
 import base64
 import json
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,19 +11,32 @@ import msgspec
 import numpy as np
 
 from .dtypes import FLOATS, NAMES, Array
-from .errors import InvalidRequest, MalformedBody, quote
+from .errors import InvalidRequest, MalformedBody, TooLarge, quote
 from .values import Formatted, Ref, bytes_of, document_of
 
-_CHUNK_VALUES = 3 * 8192  # a multiple of 3, so that pieces of base64 join without padding
-_NEGATIVE_ZERO = re.compile(rb"-0(?![.\deE])")
+MAX_CONTAINERS = 2**20
+_LONG_TEXT_BYTES = 64 * 1024
+_CHUNK_VALUES = 3 * 2048  # a multiple of 3, so that pieces of base64 join without padding
+
+
+def decoded_bytes(body: bytes | bytearray | memoryview) -> int:
+    """About the most memory that decoding `body` and reading its numbers into arrays can take."""
+    commas = lists = maps = 0
+    for start in range(0, len(body), _LONG_TEXT_BYTES):
+        text = bytes(body[start : start + _LONG_TEXT_BYTES])
+        commas, lists, maps = commas + text.count(b","), lists + text.count(b"["), maps + text.count(b"{")
+    if lists + maps > MAX_CONTAINERS:
+        detail = f"the JSON has {lists + maps} lists and objects, but may have at most {MAX_CONTAINERS}."
+        raise TooLarge(f"{detail} Send a tensor's data as one flat list, or use msgpack.", code="structure_limit")
+    return 4 * len(body) + 64 * commas + 128 * lists + 384 * maps
 
 
 def decode(body: bytes | bytearray | memoryview) -> Any:
     """The document in `body`. The standard library takes a BOM, UTF-16 and a bare NaN, which faster readers refuse."""
     body = bytes(body)
     try:
-        parse_int = _parse_int if _NEGATIVE_ZERO.search(body) else None
-        return json.loads(body, object_pairs_hook=_without_repeats, parse_int=parse_int)
+        # The parser holds the GIL except while it calls Python, so these two let other threads run during a long text.
+        return json.loads(body, object_pairs_hook=_without_repeats, parse_int=_parse_int, parse_float=_parse_float)
     except InvalidRequest:
         raise
     except (ValueError, RecursionError) as error:
@@ -37,6 +49,10 @@ def decode(body: bytes | bytearray | memoryview) -> Any:
 
 def _parse_int(text: str) -> float:
     return -0.0 if text == "-0" else int(text)  # Go and jq write a negative zero so
+
+
+def _parse_float(text: str) -> float:
+    return float(text)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """msgpack in both directions, without copying a tensor's bytes."""
 
+import math
 import struct
 from collections.abc import Mapping
 from typing import Any
@@ -7,68 +8,118 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from . import buffers
 from .errors import InvalidRequest, MalformedBody, TooLarge, quote
 from .values import Formatted, Ref, bytes_of, document_of
 
 MAX_NESTING = 48
+MOST_DECODED_PER_BYTE = 256
+"""No body counts for more than this many times its size against `max_structure_bytes`."""
+
+_VALUE_BYTES, _CONTAINER_BYTES = 48, 192  # about what Python takes for a number with its slot, and for a map or a view
 _ALIGNMENT = 64
 _SMALLEST_VIEW_BYTES = 16 * 1024  # below this, a copy is cheaper than another write to the socket
 
-_MAPS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
-_ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
-_BIN_HEADER_BYTES = {0xC4: 2, 0xC5: 3, 0xC6: 5}
+_CONSTANTS = {0xC0: None, 0xC2: False, 0xC3: True}
+_NUMBERS = {0xCA + index: struct.Struct(f">{code}") for index, code in enumerate("fdBHIQbhiq")}
+_COUNTED = {  # the kind of each value that starts with a count, and the count's bytes
+    0xC4: (bytes, 1), 0xC5: (bytes, 2), 0xC6: (bytes, 4), 0xD9: (str, 1), 0xDA: (str, 2), 0xDB: (str, 4),
+    0xDC: (list, 2), 0xDD: (list, 4), 0xDE: (dict, 2), 0xDF: (dict, 4),
+}  # fmt: skip
 
-_decode_map = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
-_decode_array = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
-_decode_value = msgspec.msgpack.Decoder().decode
 _encode_into = msgspec.msgpack.Encoder().encode_into
 
 
-def decode(body: bytes | bytearray | memoryview, max_structure_bytes: int | None = None) -> Any:
-    """The document in `body`, with each `bin` in a map as a view of it.
+def opens_container(marker: int) -> bool:
+    """Whether a first byte starts a map or an array. No JSON text starts with such a byte."""
+    return 0x80 <= marker < 0xA0 or 0xDC <= marker <= 0xDF
 
-    Decoded structure takes many times its encoded size, so `max_structure_bytes` bounds all that is not a `bin`.
+
+def decode(body: bytes | bytearray | memoryview, max_structure_bytes: int | None = None, *, align: bool = False) -> Any:
+    """The document in `body`, with each `bin` as a view of it.
+
+    Decoded structure takes many times its encoded size, so `max_structure_bytes` bounds the memory for all that is not
+    a `bin`. With `align`, a writable body is overwritten so that no large tensor needs a copy to be aligned.
     """
+    reader = _Reader(memoryview(body), max_structure_bytes, align)
     try:
-        return _Reader(max_structure_bytes).read(memoryview(body), 0)
-    except (msgspec.MsgspecError, UnicodeError, IndexError, OverflowError, TypeError, RecursionError) as error:
+        document = reader.read(0)
+        if reader.position != len(body):
+            raise ValueError(f"{len(body) - reader.position} bytes follow its end")
+    except InvalidRequest:
+        raise
+    except (IndexError, struct.error, ValueError) as error:
+        reason = error if isinstance(error, ValueError) else "it is cut short"
         raise MalformedBody(
-            f"the body is not valid msgpack ({error}). With curl, send a file by --data-binary: -d drops bytes."
+            f"the body is not valid msgpack ({reason}). With curl, send a file by --data-binary: -d drops bytes."
         ) from error
+    reader.aligner.move()
+    return document
 
 
 class _Reader:
-    """Opens one container at a time, because msgspec gives views only of values that it leaves undecoded."""
+    """Written out, because a library's reader copies each `bin`, or else holds the GIL for a whole hostile body."""
 
-    def __init__(self, limit: int | None) -> None:
+    def __init__(self, body: memoryview, limit: int | None, align: bool) -> None:
+        self.body = body
+        self.position = 0
         self.limit = limit
-        self.spent = 0
+        self.allowance = math.inf if limit is None else limit
+        self.aligner = buffers.Aligner(body, enabled=align)
 
-    def read(self, raw: memoryview, depth: int) -> Any:
-        marker = raw[0]
-        if marker in _BIN_HEADER_BYTES and depth:
-            return raw[_BIN_HEADER_BYTES[marker] :]
-        if marker in _MAPS or marker in _ARRAYS:
-            if depth == MAX_NESTING:
-                raise MalformedBody(f"the body nests more than {MAX_NESTING} deep.")
-            start = 1 if marker < 0xA0 else 3 if marker in (0xDC, 0xDE) else 5
-            count = marker & 0x0F if start == 1 else int.from_bytes(raw[1:start])
-            if marker in _MAPS:
-                self.spend(min(8 * count, len(raw)))
-                entries = _decode_map(raw)
-                if len(entries) != count:
-                    raise InvalidRequest("a map gives one key twice. Keep one.", code="repeated_name")
-                return {key: self.read(memoryview(item), depth + 1) for key, item in entries.items()}
-            if count and raw[start] in _MAPS:
-                self.spend(min(8 * count, len(raw)))
-                return [self.read(memoryview(item), depth + 1) for item in _decode_array(raw)]
-        self.spend(len(raw))
-        return _decode_value(raw)
+    def read(self, depth: int) -> Any:
+        body, start = self.body, self.position + 1
+        marker = body[start - 1]
+        kind: type
+        if 0x80 <= marker < 0xC0:
+            kind, count = (str, marker & 0x1F) if marker >= 0xA0 else (list if marker >= 0x90 else dict, marker & 0x0F)
+        elif marker in _COUNTED:
+            kind, width = _COUNTED[marker]
+            count, start = int.from_bytes(body[start : start + width]), start + width
+        else:
+            return self.read_scalar(marker, start)
+        if start + count > len(body):  # every item takes a byte at least
+            raise IndexError
+        if kind is str:
+            self.position = start + count
+            self.spend(4 * count)
+            return str(body[start : start + count], "utf-8")
+        if kind is bytes:
+            self.position = start + count
+            self.spend(_CONTAINER_BYTES)
+            return self.aligner.view(start, count)
+        if depth == MAX_NESTING:
+            raise MalformedBody(f"the body nests more than {MAX_NESTING} deep.")
+        self.position = start
+        self.spend(_CONTAINER_BYTES + _VALUE_BYTES * count * (1 if kind is list else 2))
+        return [self.read(depth + 1) for _ in range(count)] if kind is list else self.read_map(count, depth + 1)
 
-    def spend(self, count: int) -> None:
-        self.spent += count
-        if self.limit is not None and self.spent > self.limit:
-            raise TooLarge(f"over {self.limit} bytes of the body lie outside tensor data. Send numbers as bin.")
+    def read_scalar(self, marker: int, start: int) -> Any:
+        if (number := _NUMBERS.get(marker)) is not None:
+            self.position = start + number.size
+            return number.unpack_from(self.body, start)[0]
+        self.position = start
+        if 0x80 <= marker < 0xE0:
+            if marker not in _CONSTANTS:
+                raise ValueError(f"byte {start - 1} is {marker:#x}, an extension type or no type")
+            return _CONSTANTS[marker]
+        return marker if marker < 0x80 else marker - 256
+
+    def read_map(self, count: int, depth: int) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        for _ in range(count):
+            if type(key := self.read(depth)) is not str:
+                raise ValueError(f"a map's keys must be text, but one is {quote(key)}")
+            if key in entries:
+                raise InvalidRequest(f"a map gives the key {quote(key)} twice. Keep one.", code="repeated_name")
+            entries[key] = self.read(depth)
+        return entries
+
+    def spend(self, nbytes: int) -> None:
+        self.allowance -= nbytes
+        if self.allowance < 0:
+            detail = f"what lies outside tensor data would take over {self.limit} bytes once decoded."
+            raise TooLarge(f"{detail} Send numbers as bin, not as lists.", code="structure_limit")
 
 
 def encode(document: object) -> list[memoryview]:
@@ -81,25 +132,29 @@ def encode(document: object) -> list[memoryview]:
 class _Writer:
     def __init__(self) -> None:
         self.pieces: list[memoryview] = []
+        self.pieces_bytes = 0
         self.tail = bytearray()
 
     def write(self, value: object) -> None:
         if type(value) is str:
-            _encode_into(value, self.tail, -1)
+            self.write_plain(value)
         elif isinstance(value, np.ndarray | Formatted | Ref):
             self.write_tensor(document_of(value))
         elif isinstance(value, Mapping):
             self.write_header(0x80, 0xDF, len(value))
             self.write_entries(value)
-        elif isinstance(value, list | tuple) and not set(map(type, value)) <= {bool, float, str}:
+        elif isinstance(value, list | tuple) and not set(map(type, value)) <= {bool, int, float, str}:
             self.write_header(0x90, 0xDD, len(value))
             for item in value:
                 self.write(item)
         else:
-            try:
-                _encode_into(value.item() if isinstance(value, np.generic) else value, self.tail, -1)
-            except (TypeError, OverflowError) as error:
-                raise InvalidRequest(f"msgpack cannot carry {quote(value)}: {error}.") from error
+            self.write_plain(value.item() if isinstance(value, np.generic) else value)
+
+    def write_plain(self, value: object) -> None:
+        try:
+            _encode_into(value, self.tail, -1)
+        except (TypeError, OverflowError, UnicodeError) as error:
+            raise InvalidRequest(f"msgpack cannot carry {quote(value)}: {error}.") from error
 
     def write_header(self, short_marker: int, long_marker: int, count: int) -> None:
         self.tail += bytes([short_marker | count]) if count < 16 else struct.pack(">BI", long_marker, count)
@@ -122,8 +177,9 @@ class _Writer:
         data_header = b"\xa4data" + struct.pack(">BI", 0xC6, len(data))
         if as_view:
             self.tail += b"\xa3pad\xc4"
-            padding = -(sum(map(len, self.pieces)) + len(self.tail) + 1 + len(data_header)) % _ALIGNMENT
+            padding = -(self.pieces_bytes + len(self.tail) + 1 + len(data_header)) % _ALIGNMENT
             self.pieces += [memoryview(self.tail + bytes([padding]) + bytes(padding) + data_header), data]
+            self.pieces_bytes += len(self.pieces[-2]) + len(data)
             self.tail = bytearray()
         else:
             self.tail += data_header

@@ -1,0 +1,134 @@
+"""One request on its way through the server: what it asked, what it holds, and how its work gets a thread."""
+
+import asyncio
+import os
+import re
+import time
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Annotated, TypeVar
+from urllib.parse import parse_qsl
+
+from fastapi import Depends, Request
+from starlette.types import Receive, Scope, Send
+
+from tensorpost_kernels.jobs import Job, never
+from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
+
+from .admission import Claim, Lane
+
+if TYPE_CHECKING:
+    from .service import Service
+
+T = TypeVar("T")
+
+_SMALL_WORK = 4_000_000  # a few milliseconds
+_SMALL_RESULT_BYTES = 4 * 2**20
+_REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+
+
+class Exchange:
+    """A request and its reply. The attributes set here in the class are filled in along the way."""
+
+    op = backend = ""
+    received_bytes = sent_bytes = 0
+    body_read = False
+    is_msgpack = False
+    is_light = True
+    """Whether the body is little enough to check on the event loop."""
+
+    def __init__(self, service: "Service", scope: Scope, receive: Receive, send: Send) -> None:
+        self.service = service
+        self.scope = scope
+        self.receive = receive
+        self.send = send
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        given = self.headers.get(b"x-request-id")
+        self.id = given.decode() if given and _REQUEST_ID.fullmatch(given) else os.urandom(8).hex()
+        self.reply_headers = [(b"x-request-id", self.id.encode())]
+        self.claim = Claim()
+        self.started = self._lap_started = time.perf_counter()
+        self.laps: dict[str, float] = {}
+
+    @cached_property
+    def query(self) -> dict[str, str]:
+        pairs = parse_qsl(self.scope["query_string"].decode("latin-1"))
+        query: dict[str, str] = {}
+        for name, value in pairs:
+            if query.setdefault(name, value) != value:
+                raise InvalidRequest(f"the query gives {quote(name)} twice. Keep one.", code="repeated_name")
+        return query
+
+    def lap(self, phase: str) -> None:
+        """End a phase of `Server-Timing`."""
+        now = time.perf_counter()
+        self.laps[phase], self._lap_started = now - self._lap_started, now
+
+    def hold(self, nbytes: int) -> None:
+        """Count memory against the budget until the reply has been sent."""
+        self.service.admission.hold(self.claim, nbytes)
+
+    async def on(self, lane: Lane, work: Callable[[], T], nbytes: int = 0) -> T:
+        """Do blocking work on one of a lane's threads. It never starts if the caller leaves first."""
+        return await self.service.admission.run(lane, work, self.claim, nbytes, self.left)
+
+    async def check(self, work: Callable[[], T], *, brief: bool = True) -> T:
+        """Do work that takes time in proportion to the body. Unless it is `brief`, it may take long for any body."""
+        if self.is_light and brief:
+            return work()
+        admission = self.service.admission
+        return await self.on(admission.small if self.is_light else admission.parsing, work)
+
+    def check_limits(self, result_bytes: int, work: int = 0) -> None:
+        settings = self.service.settings
+        if result_bytes > settings.max_result:
+            detail = f"the result would take {result_bytes} bytes, but may take at most {settings.max_result}."
+            raise TooLarge(f"{detail} Split the call, or raise --max-result.", code="result_limit")
+        if work > settings.max_work:
+            detail = f"the call would take {work} operations, but may take at most {settings.max_work:g}."
+            raise TooLarge(f"{detail} Split it, or raise --max-work.", code="work_limit")
+
+    async def run(self, job: Job[T]) -> T:
+        """Admit a job by its cost, and run it."""
+        self.backend = job.backend
+        result_bytes, scratch_bytes, work = job.cost
+        self.check_limits(result_bytes, work)
+        self.lap("check")
+        if job.instant:
+            self.hold(result_bytes)
+            result = job.run(never)
+        else:
+            admission = self.service.admission
+            lane = admission.small if work <= _SMALL_WORK and result_bytes <= _SMALL_RESULT_BYTES else admission.large
+            result = await self.on(lane, partial(self._start, job), result_bytes + scratch_bytes)
+            admission.release_work(self.claim, scratch_bytes)
+        self.lap("run")
+        return result
+
+    def _start(self, job: Job[T]) -> T:
+        self.lap("queue")
+        return job.run(self.left.done)
+
+    @cached_property
+    def left(self) -> asyncio.Task[None]:
+        """Done once the caller has left. It reads from the connection, so it is for after the body."""
+
+        async def watch() -> None:
+            while (await self.receive())["type"] != "http.disconnect":
+                pass
+
+        return asyncio.create_task(watch())
+
+    def close(self) -> None:
+        if "left" in vars(self):
+            self.left.cancel()
+        self.service.admission.release(self.claim)
+
+
+def _current(request: Request) -> Exchange:
+    exchange: Exchange = request.state.exchange
+    return exchange
+
+
+Current = Annotated[Exchange, Depends(_current)]
+"""The first parameter of every route."""

@@ -1,0 +1,151 @@
+"""The one way in: guard a request, find its route, answer it, and account for it."""
+
+import logging
+import time
+from collections.abc import Sequence
+from functools import lru_cache
+
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tensorpost_kernels.jobs import Cancelled
+from tensorpost_tensors.errors import NotFound, TensorpostError, Unavailable, quote
+from tensorpost_tensors.names import suggest
+
+from . import replies
+from .exchange import Exchange
+from .guard import Guard
+from .logs import log
+from .problems import MethodNotAllowed
+from .replies import Reply
+from .service import Service
+
+_HEALTH_PATHS = ("/healthz", "/readyz")
+_OPEN_WHILE_DRAINING = ("/healthz", "/v2/health/live", "/metrics")
+_CALLER_LEFT = 499  # for logs and metrics only, as in nginx
+_LONGEST_PATH = 1024
+
+
+class Gateway:
+    """ASGI middleware. It calls our routes itself, as FastAPI's dependency solver costs more than a small kernel."""
+
+    def __init__(self, app: ASGIApp, service: Service, routes: Sequence[APIRoute]) -> None:
+        self.app = app
+        self.service = service
+        self.routes = routes
+        self.guard = Guard(service.settings)
+        self.match = lru_cache(maxsize=1024)(self._match)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        exchange = Exchange(self.service, scope, receive, send)
+        path = scope["path"].removeprefix(scope.get("root_path", ""))[:_LONGEST_PATH]
+        route, parameters = self.match(scope["method"], path)
+        admitted = not self.service.draining
+        self.service.admitted += admitted
+        status = _CALLER_LEFT
+        try:
+            status = await self._answer(exchange, path, route, parameters)
+        except Cancelled:
+            pass
+        finally:
+            exchange.close()
+            self.service.admitted -= admitted
+            self._record(exchange, route.path_format if route else "", status)
+
+    def _match(self, method: str, path: str) -> tuple[APIRoute | None, dict[str, str]]:
+        for route in self.routes:
+            if method.replace("HEAD", "GET") in (route.methods or ()) and (found := route.path_regex.match(path)):
+                return route, found.groupdict()
+        return None, {}
+
+    async def _answer(self, exchange: Exchange, path: str, route: APIRoute | None, parameters: dict[str, str]) -> int:
+        try:
+            is_docs = route is None and (path in ("/", "/docs", "/openapi.json") or path.startswith("/docs/"))
+            if self.guard.is_preflight(exchange):
+                reply = replies.NO_CONTENT
+            else:
+                self.guard.check(exchange, public=is_docs or path in _HEALTH_PATHS)
+                if is_docs:
+                    return await self._serve_docs(exchange, path)
+                reply = await self._call(exchange, path, route, parameters)
+        except Cancelled:
+            raise
+        except Exception as error:
+            reply = replies.problem(exchange, _explain(exchange, error), open_inference=path.startswith("/v2"))
+        if reply.status >= 400:
+            self.service.admission.release(exchange.claim)  # sending may have to wait for the rest of the body
+        await replies.send(exchange, reply)
+        return reply.status
+
+    async def _call(self, exchange: Exchange, path: str, route: APIRoute | None, parameters: dict[str, str]) -> Reply:
+        if route is None:
+            raise self._no_route(exchange, path)
+        if self.service.draining and path not in _OPEN_WHILE_DRAINING:
+            raise Unavailable("the server is shutting down. Nothing was changed. Try again soon.", code="shutting_down")
+        if exchange.scope["query_string"]:
+            replies.wants_base64(exchange)  # a slip here must not surface after something was stored
+        result = await route.endpoint(exchange, **parameters)
+        return result if isinstance(result, Reply) else replies.encode(exchange, result)
+
+    async def _serve_docs(self, exchange: Exchange, path: str) -> int:
+        status = _CALLER_LEFT
+
+        async def send(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, message["headers"] = message["status"], [*message["headers"], *exchange.reply_headers]
+            await exchange.send(message)
+
+        if exchange.scope["method"] not in ("GET", "HEAD"):
+            raise _wrong_method(exchange, path, ["GET"])
+        try:
+            await self.app(exchange.scope, exchange.receive, send)
+        except HTTPException as error:
+            raise self._no_route(exchange, path) from error
+        return status
+
+    def _no_route(self, exchange: Exchange, path: str) -> TensorpostError:
+        methods = {method for route in self.routes if route.path_regex.match(path) for method in route.methods or ()}
+        if methods:
+            return _wrong_method(exchange, path, sorted(methods))
+        hint = suggest(path, [route.path_format for route in self.routes])
+        return NotFound(
+            f"there is no route {quote(path)}. {hint} /docs lists them.".replace("  ", " "), code="unknown_route"
+        )
+
+    def _record(self, exchange: Exchange, route: str, status: int) -> None:
+        seconds = time.perf_counter() - exchange.started
+        self.service.metrics.count(exchange, route, status, seconds)
+        if log.isEnabledFor(logging.INFO) and not (status == 200 and route in _HEALTH_PATHS):
+            fields = {
+                "request_id": exchange.id,
+                "method": exchange.scope["method"],
+                "path": exchange.scope["path"][:_LONGEST_PATH],
+                "status": status,
+                "op": exchange.op,
+                "backend": exchange.backend,
+                "ms": round(1000 * seconds, 3),
+                "received_bytes": exchange.received_bytes,
+                "sent_bytes": exchange.sent_bytes,
+            }
+            log.info("request", extra={"fields": fields})
+
+
+def _wrong_method(exchange: Exchange, path: str, methods: list[str]) -> MethodNotAllowed:
+    exchange.reply_headers.append((b"allow", ", ".join(methods).encode()))
+    return MethodNotAllowed(f"{quote(path)} takes {' or '.join(methods)}, but got {exchange.scope['method']}.")
+
+
+def _explain(exchange: Exchange, error: Exception) -> TensorpostError:
+    if isinstance(error, MemoryError):
+        error = Unavailable("the machine ran out of memory. Try again soon, or lower --max-memory.", code="overloaded")
+    elif not isinstance(error, TensorpostError) or error.status == 500:
+        log.error("request failed", exc_info=error, extra={"fields": {"request_id": exchange.id}})
+    error.__traceback__ = error.__context__ = error.__cause__ = None  # their frames hold the request's tensors
+    if isinstance(error, TensorpostError):
+        return error
+    return TensorpostError(f"the server hit a bug. Its log has the cause, under the request id {exchange.id}.")

@@ -1,0 +1,67 @@
+"""Prometheus metrics. With several workers each writes to a shared folder, and whichever is asked adds them up."""
+
+import os
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from tensorpost_kernels.dispatch import PLANS
+
+from .admission import Admission
+from .exchange import Exchange
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+_BUCKETS = (0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+_CALL_LABELS = ("route", "op", "backend", "status")
+
+
+class Metrics:
+    """Every label comes from our own tables and none from a request, so the number of series is bounded."""
+
+    def __init__(self, admission: Admission) -> None:
+        self._admission = admission
+        self._registry = CollectorRegistry()
+        common: dict[str, Any] = {"namespace": "tensorpost", "registry": self._registry}
+        summed = common | {"multiprocess_mode": "livesum"}
+        self._calls = Counter("calls", "Requests answered.", _CALL_LABELS, **common)
+        self._seconds = Histogram("call_seconds", "Time to the last byte.", _CALL_LABELS, buckets=_BUCKETS, **common)
+        self._received = Counter("received_bytes", "Bytes of request bodies.", **common)
+        self._sent = Counter("sent_bytes", "Bytes of reply bodies.", **common)
+        self._queued = Gauge("queue_length", "Calls that wait for a thread or for memory.", ["lane"], **summed)
+        self._running = Gauge("running_calls", "Calls that have a thread.", ["lane"], **summed)
+        self._memory = Gauge("memory_reserved_bytes", "Memory that requests hold.", **summed)
+        self._capacity = Gauge("memory_limit_bytes", "Memory that requests may hold.", **summed)
+        self._plans = Gauge("plan_cache_entries", "Plans in the cache.", **summed)
+        self._lookups = Counter("plan_cache_lookups", "Lookups in the plan cache.", ["result"], **common)
+        self._lookups_seen = {"hit": PLANS.hits, "miss": PLANS.misses}
+        self._series: dict[tuple[str, str, str, int], tuple[Counter, Histogram]] = {}
+
+    def count(self, exchange: Exchange, route: str, status: int, seconds: float) -> None:
+        labels = (route, exchange.op, exchange.backend, status)
+        if labels not in self._series:
+            self._series[labels] = self._calls.labels(*labels), self._seconds.labels(*labels)
+        calls, latency = self._series[labels]
+        calls.inc()
+        latency.observe(seconds)
+        self._received.inc(exchange.received_bytes)
+        self._sent.inc(exchange.sent_bytes)
+
+    def sample(self) -> None:
+        """Publish the present state, which changes too often to publish as it does."""
+        admission = self._admission
+        for lane in admission.lanes:
+            self._queued.labels(lane.name).set(len(lane.queue))
+            self._running.labels(lane.name).set(lane.running)
+        self._memory.set(admission.received + admission.working)
+        self._capacity.set(admission.capacity + admission.reserve)
+        self._plans.set(len(PLANS))
+        for result, total in (("hit", PLANS.hits), ("miss", PLANS.misses)):
+            self._lookups.labels(result).inc(total - self._lookups_seen[result])
+            self._lookups_seen[result] = total
+
+    def text(self) -> bytes:
+        registry = self._registry
+        if SHARED_FOLDER in os.environ:
+            MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]
+        return generate_latest(registry)

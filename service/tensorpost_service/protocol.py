@@ -1,0 +1,195 @@
+"""uvicorn's HTTP protocol, with bounds on what a client can cost before and after the application sees it."""
+
+import asyncio
+import json
+from typing import Any
+
+import httptools
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
+
+from tensorpost_tensors.errors import MalformedBody, TensorpostError
+
+from .bodies import RECEIVE_INTO
+from .problems import HeadersTooLarge, Stalled
+
+MAX_HEADER_BYTES = 64 * 1024
+MAX_PIPELINED = 16
+_LEAST_BYTES_PER_TIMEOUT = 2**20
+_CHECKS_PER_TIMEOUT = 5
+
+
+class _PipelineFull(Exception):
+    pass
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """Caps headers and pipelining, drops a client that stalls, and receives large bodies without a copy."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._active: RequestResponseCycle | None = None  # `self.cycle` is the newest, which may be pipelined
+        self._ignoring = False
+        self._header_bytes = 0
+        self._progressed()
+        self._watch()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._watchdog.cancel()
+        if self._active and not self._active.response_complete:
+            self._active.disconnected = True
+            self._active.message_event.set()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if self._ignoring:
+            return
+        self._unset_keepalive_if_required()
+        self._header_bytes += len(data)
+        try:
+            self.parser.feed_data(data)
+            if self._header_bytes > MAX_HEADER_BYTES:
+                self._refuse(_headers_too_large())
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
+        except httptools.HttpParserError as error:
+            if isinstance(cause := error.__context__, _PipelineFull):
+                # Those taken are answered, and then the connection closes. Reading on lets us see a disconnect.
+                self._ignoring, self.cycle.keep_alive = True, False
+            else:
+                self._refuse(cause if isinstance(cause, TensorpostError) else _not_http())
+
+    def on_headers_complete(self) -> None:
+        if len(self.url) + sum([len(name) + len(value) + 4 for name, value in self.headers]) > MAX_HEADER_BYTES:
+            raise _headers_too_large()
+        if len(self.pipeline) >= MAX_PIPELINED:
+            raise _PipelineFull
+        self._header_bytes = 0
+        self._progressed()
+        if self.scheme == "http":
+            self.scope["extensions"] = {RECEIVE_INTO: self._receive_into}  # type: ignore[dict-item]
+        super().on_headers_complete()
+        self.flow.resume_reading()  # uvicorn stops at a pipelined request, and would miss a disconnect
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        if not self.cycle.response_complete:
+            self.count_received(len(body))
+        super().on_body(body)
+
+    def on_response_complete(self) -> None:
+        self._progressed()
+        super().on_response_complete()
+
+    def resume_writing(self) -> None:
+        self._progressed()
+        super().resume_writing()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._active = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _should_upgrade(self) -> bool:
+        return True  # so that uvicorn leaves the request to `_decline_upgrade`
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Java's client and `curl --http2` offer HTTP/2, and the parser then skips the body. So parse it again."""
+        kept = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+        if len(kept) == len(self.headers):  # CONNECT
+            self._refuse(_not_http())
+            return
+        self._reset_parser()
+        self.data_received(
+            b"%s %s HTTP/1.1\r\n%s\r\n%s" % (self.scope["method"].encode(), self.url, b"".join(kept), rest)
+        )
+
+    def _reset_parser(self) -> None:
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+
+    def _refuse(self, error: TensorpostError) -> None:
+        """Answer without the application, unless it has begun to, and close."""
+        if self._active is None or self._active.response_complete or not self._active.response_started:
+            body = json.dumps(error.problem()).encode()
+            head = b"content-type: application/problem+json\r\ncontent-length: %d\r\nconnection: close" % len(body)
+            self.transport.write(b"%s%s\r\n\r\n%s" % (STATUS_LINE[error.status], head, body))
+        self._ignoring = True
+        self.transport.close()
+
+    def count_received(self, nbytes: int) -> None:
+        self._received_bytes += nbytes
+        if self._received_bytes >= _LEAST_BYTES_PER_TIMEOUT:
+            self._progressed()
+
+    def _progressed(self) -> None:
+        self._received_bytes = self._idle_checks = 0
+
+    def _watch(self) -> None:
+        """Drop a client that keeps us waiting for a whole timeout without a step of progress."""
+        self._watchdog = self.loop.call_later(self.timeout_keep_alive / _CHECKS_PER_TIMEOUT, self._watch)
+        cycle = self._active
+        reading = self.flow.write_paused or self.transport.is_closing()
+        sending = cycle is None or cycle.response_complete or (cycle.more_body and not self.flow.read_paused)
+        self._idle_checks = self._idle_checks + 1 if reading or sending else 0
+        if self._idle_checks > _CHECKS_PER_TIMEOUT:
+            if not reading and (self._header_bytes or (cycle and not cycle.response_started)):
+                detail = f"the request stalled: headers, and each MiB of a body, get {self.timeout_keep_alive:g} s."
+                self._refuse(Stalled(f"{detail} Send faster, or raise --client-timeout."))
+            self.transport.abort()  # closing would wait for the client to read
+
+    async def _receive_into(self, buffer: memoryview) -> bool:
+        """Fill `buffer` with the rest of the body. False means that the application must use `receive`."""
+        cycle = self.cycle
+        if cycle is not self._active or cycle.body or not cycle.more_body or self.transport.is_closing():
+            return False
+        receiver = _BodyReceiver(self, buffer)
+        self.switch_to(receiver)
+        return await receiver.filled
+
+    def body_received(self) -> None:
+        self._reset_parser()  # it has not seen the body go by
+        self.on_message_complete()
+        self.switch_to(self)
+
+    def switch_to(self, protocol: asyncio.BaseProtocol) -> None:
+        self.flow.pause_reading()  # a transport chooses its way of reading as it starts to
+        self.transport.set_protocol(protocol)
+        self.flow.resume_reading()
+
+
+class _BodyReceiver(asyncio.BufferedProtocol):
+    """Stands in for a connection's protocol until the socket has filled one buffer."""
+
+    def __init__(self, owner: BoundedProtocol, buffer: memoryview) -> None:
+        self.owner = owner
+        self.rest = buffer
+        self.filled: asyncio.Future[bool] = owner.loop.create_future()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self.rest
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.owner.count_received(nbytes)
+        self.rest = self.rest[nbytes:]
+        if not self.rest:
+            self.owner.body_received()
+            self._finish(True)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.owner.connection_lost(exc)
+        self._finish(False)
+
+    def resume_writing(self) -> None:
+        self.owner.resume_writing()
+
+    def _finish(self, filled: bool) -> None:
+        self.rest = memoryview(b"")
+        if not self.filled.done():
+            self.filled.set_result(filled)
+
+
+def _headers_too_large() -> HeadersTooLarge:
+    return HeadersTooLarge(f"the request line and headers may take at most {MAX_HEADER_BYTES} bytes.")
+
+
+def _not_http() -> MalformedBody:
+    return MalformedBody("this is not a valid HTTP/1.1 request.", code="malformed_request")

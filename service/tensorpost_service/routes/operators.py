@@ -1,0 +1,67 @@
+"""/v1/ops: describing, running and checking operators."""
+
+from functools import cache
+from typing import Any
+
+from fastapi import APIRouter
+
+from tensorpost_kernels import dispatch, metadata
+from tensorpost_kernels.declaration import Operator
+from tensorpost_kernels.registry import find_operator
+from tensorpost_tensors.names import Names
+
+from ..bodies import read_request
+from ..exchange import Current, Exchange
+from ..openapi import OperatorName, documented
+from ..stored import read_store, run_and_store, with_refs
+
+router = APIRouter(prefix="/v1/ops", tags=["operators"])
+
+_KEYS = Names("request key", ["inputs", "attrs", "backend", "outputs", "store"])
+_describe = cache(metadata.describe_operator)
+
+
+def use_operator(exchange: Exchange, name: str) -> Operator:
+    """The operator that a request names, noted for its metrics and its log line."""
+    operator = find_operator(name)
+    exchange.op = operator.name
+    return operator
+
+
+@router.get("", **documented("OperatorList"))
+async def list_operators(exchange: Current) -> Any:
+    """Every operator's name, aliases and summary."""
+    return {"ops": metadata.list_operators()}
+
+
+@router.get("/{op}", **documented("Operator"))
+async def describe_operator(exchange: Current, op: OperatorName) -> Any:
+    """An operator's inputs, outputs, attributes, legal dtypes and kernels."""
+    return _describe(use_operator(exchange, op))
+
+
+@router.post("/{op}", **documented("Result", body="Call", query=["data"]))
+async def run_operator(exchange: Current, op: OperatorName) -> Any:
+    """Run an operator on tensors."""
+    operator = use_operator(exchange, op)
+    request = await read_request(exchange, _KEYS)
+    targets, outputs = read_store(request, operator.output_names)
+    job = await with_refs(
+        exchange,
+        {"inputs": request.get("inputs")},
+        lambda inputs: dispatch.prepare(operator.name, inputs, request.get("attrs"), request.get("backend"), outputs),
+    )
+    return {"outputs": await run_and_store(exchange, job, targets), "backend": job.backend}
+
+
+@router.post("/{op}/infer", **documented("Inference", body="Question"))
+async def infer_operator(exchange: Current, op: OperatorName) -> Any:
+    """The dtypes and shapes that a call would give, and the back end that would run it. No data is needed."""
+    operator = use_operator(exchange, op)
+    request = await read_request(exchange, _KEYS)
+    _, outputs = read_store(request, operator.output_names)
+    return await with_refs(
+        exchange,
+        {"inputs": request.get("inputs")},
+        lambda inputs: dispatch.infer(operator.name, inputs, request.get("attrs"), request.get("backend"), outputs),
+    )

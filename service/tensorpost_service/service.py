@@ -1,0 +1,34 @@
+"""What the requests of one worker share."""
+
+from typing import Any
+
+from tensorpost_kernels import machine
+from tensorpost_kernels.cache import BoundedCache
+from tensorpost_tensors import buffers
+
+from .admission import Admission
+from .metrics import Metrics
+from .settings import Settings
+from .store import open_store
+
+_MOST_POOLED_BYTES = 256 * 2**20
+
+
+class Service:
+    """The settings, the store, and this worker's share of the machine."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.store = open_store(settings.store, settings.max_store)
+        threads = max(1, (settings.threads or machine.usable_cores()) // settings.workers)
+        machine.set_threads(threads)
+
+        sixteenth = settings.max_memory // settings.workers // 16
+        buffers.max_idle_bytes = min(sixteenth, _MOST_POOLED_BYTES)
+        self.programs: BoundedCache[Any] = BoundedCache(2 * sixteenth)
+        self.admission = Admission(12 * sixteenth, sixteenth, threads, settings.max_queue)
+        self.max_structure_bytes = min(4 * settings.max_json, 4 * sixteenth)
+
+        self.metrics = Metrics(self.admission)
+        self.admitted = 0
+        self.draining = False

@@ -1,0 +1,156 @@
+"""Running the application on uvicorn: the socket, the workers, and a shutdown that loses nothing."""
+
+import contextlib
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import ssl
+import sys
+import tempfile
+import time
+from multiprocessing.process import BaseProcess
+from types import FrameType
+
+import uvicorn
+from prometheus_client.multiprocess import mark_process_dead
+from threadpoolctl import threadpool_limits
+
+from tensorpost_kernels import machine
+
+from .app import create_app
+from .logs import configure_logging, log
+from .metrics import SHARED_FOLDER
+from .protocol import BoundedProtocol
+from .service import Service
+from .settings import Settings
+from .store import open_store
+
+_BACKLOG = 2048
+_SWITCH_SECONDS = 0.0002  # how long the event loop may have to wait for the GIL
+
+
+def serve(settings: Settings) -> None:
+    """Serve until SIGTERM or SIGINT."""
+    if settings.tls_cert:  # what can fail fails here, once, and not in each worker
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.tls_cert, settings.tls_key)
+    open_store(settings.store, settings.max_store)
+    _allow_more_files()
+    with _listen(settings) as listener:
+        configure_logging(settings.log_level)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"{'https' if settings.tls_cert else 'http'}://{host}:{listener.getsockname()[1]}"
+        log.info("listening on %s, with its API at %s/docs", url, url, extra={"fields": {"url": url}})
+        if settings.workers == 1:
+            _work(settings, listener)
+        else:
+            _supervise(settings, listener)
+    log.info("stopped")
+
+
+def _allow_more_files() -> None:
+    """Each connection and each mapped tensor holds a descriptor, and the usual soft limit is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536) if hard > 0 else 65536), hard))
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    listener = socket.create_server((settings.host, settings.port), family=family, backlog=_BACKLOG)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if sys.platform == "linux":  # lets the kernel drop what it holds for a peer that never reads
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(2000 * settings.client_timeout))
+    return listener
+
+
+class _Server(uvicorn.Server):
+    """Keeps its port open while it drains, so that /readyz and late callers get a 503."""
+
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self.service = service
+        self.closes_at = 0.0
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if not self.service.draining:
+            self.service.draining = True
+            self.closes_at = time.monotonic() + self.service.settings.shutdown_delay * (sig == signal.SIGTERM)
+        elif sig == signal.SIGINT:  # Ctrl-C, again
+            os._exit(128 + sig)
+
+    async def on_tick(self, counter: int) -> bool:
+        await super().on_tick(counter)
+        self.service.metrics.sample()
+        if (
+            (supervisor := multiprocessing.parent_process())
+            and self.service.settings.workers > 1
+            and not supervisor.is_alive()
+        ):
+            self.handle_exit(signal.SIGTERM, None)
+        return self.service.draining and not self.service.admitted and time.monotonic() >= self.closes_at
+
+
+def _work(settings: Settings, listener: socket.socket) -> None:
+    app = create_app(settings)
+    config = uvicorn.Config(
+        app,
+        http=BoundedProtocol,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=settings.client_timeout,  # type: ignore[arg-type]
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+    )
+    threadpool_limits(machine.threads())
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # a full collection need not walk all that was imported
+    _Server(config, app.state.service).run([listener])
+
+
+def _work_as_child(settings: Settings, listener: socket.socket) -> None:
+    configure_logging(settings.log_level)
+    try:
+        _work(settings, listener)
+    finally:
+        logging.shutdown()
+
+
+def _supervise(settings: Settings, listener: socket.socket) -> None:
+    """Keep `settings.workers` processes serving until a signal comes, and then let each finish."""
+    stopping: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, frame: stopping.append(number))
+
+    def start() -> BaseProcess:
+        worker = multiprocessing.get_context("spawn").Process(target=_work_as_child, args=(settings, listener))
+        worker.start()
+        return worker
+
+    with tempfile.TemporaryDirectory(prefix="tensorpost-metrics-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        workers = [start() for _ in range(settings.workers)]
+        while True:
+            time.sleep(0.1)
+            if stopping:
+                break
+            for index, worker in enumerate(workers):
+                if not worker.is_alive():
+                    log.error("worker %s ended with status %s, so another starts", worker.pid, worker.exitcode)
+                    mark_process_dead(worker.pid, folder)  # type: ignore[no-untyped-call]
+                    workers[index] = start()
+        listener.close()
+        for worker in workers:
+            worker.terminate()
+        for worker in workers:
+            worker.join()

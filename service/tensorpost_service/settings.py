@@ -1,0 +1,125 @@
+"""Every setting of the server. Each is a flag of `tensorpost serve` and a `TENSORPOST_` variable."""
+
+import contextlib
+import ipaddress
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import platformdirs
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    FilePath,
+    SecretStr,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+_ORIGIN = re.compile(r"https?://[^/\s*]+")
+_BYTE_SIZE = TypeAdapter(ByteSize)
+_LEAST_WORKER_BYTES = 2**20
+
+Size = Annotated[int, BeforeValidator(lambda value: _read_size(value)), Field(gt=0)]
+
+
+def _read_size(value: object) -> int:
+    try:
+        return int(_BYTE_SIZE.validate_python(value))
+    except ValueError:
+        raise ValueError(f"expected a size such as 1048576 or 512MiB, but got {value!r}") from None
+
+
+def _usable_memory() -> int:
+    """The machine's memory, or its container's limit if that is lower."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a name or an address can only mean this machine."""
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return f".{host}".lower().removesuffix(".").endswith(".localhost")
+
+
+class Settings(BaseSettings):
+    """What a server listens on, whom it lets in, and how much it takes on."""
+
+    model_config = SettingsConfigDict(env_prefix="TENSORPOST_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    host: str = Field("127.0.0.1", description="The address to listen on. Beyond loopback it needs a key or --no-auth.")
+    port: int = Field(8000, ge=0, le=65535, description="The port to listen on. 0 takes a free one.")
+    workers: int = Field(1, ge=1, description="Processes, which divide the threads and the memory among them.")
+    threads: int | None = Field(None, ge=1, description="Threads for kernels, in all. Default: the usable cores.")
+    store: str = Field(
+        default_factory=lambda: str(platformdirs.user_data_path("tensorpost") / "store"),
+        description="The folder or s3:// URL for stored tensors and programs. Default: in the user's data folder.",
+    )
+
+    api_key: SecretStr | None = Field(None, description="The key that callers send as Authorization: Bearer KEY.")
+    no_auth: bool = Field(False, description="Listen beyond loopback without a key.")
+    allow_origin: Annotated[list[str], NoDecode] = Field([], description="A site whose pages may call. Repeatable.")
+    tls_cert: FilePath | None = Field(None, description="Serve HTTPS with this PEM certificate chain.")
+    tls_key: FilePath | None = Field(None, description="The certificate's private key, if it is in its own file.")
+
+    max_body: Size = Field("1GiB", description="The largest request body, after any inflating.")  # type: ignore[assignment]
+    max_json: Size = Field("32MiB", description="The largest JSON body.")  # type: ignore[assignment]
+    max_result: Size = Field(
+        default_factory=lambda given: given.get("max_body", 1),
+        description="The most bytes of tensors that one call may produce. Default: as --max-body.",
+    )
+    max_work: float = Field(4e12, gt=0, allow_inf_nan=False, description="The most arithmetic operations in one call.")
+    max_memory: Size = Field(
+        default_factory=lambda: _usable_memory() // 2,
+        description="The memory for all requests together. Default: half of the container's or the machine's.",
+    )
+    max_store: Size = Field("64GiB", description="The most that the store may hold.")  # type: ignore[assignment]
+    max_queue: int = Field(64, ge=0, description="How many large calls may wait in each worker.")
+
+    client_timeout: float = Field(10, gt=0, description="Seconds that a client may idle, or take over one MiB.")
+    shutdown_delay: float = Field(1, ge=0, description="The least seconds that /readyz fails before the port closes.")
+    log_level: Literal["info", "warning", "error"] = Field("info", description="info, warning or error.")
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, port: object) -> object:
+        """Kubernetes sets TENSORPOST_PORT to a URL in every pod, once a service is named tensorpost."""
+        return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
+
+    @field_validator("api_key")
+    @classmethod
+    def _read_key(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is None:
+            return None
+        if not (text := key.get_secret_value().strip()):  # a key read from a file often ends in a line break
+            raise ValueError("the key is empty")
+        return SecretStr(text)
+
+    @field_validator("allow_origin", mode="before")
+    @classmethod
+    def _read_origins(cls, given: str | list[str]) -> list[str]:
+        origins = []
+        for text in (given if isinstance(given, str) else ",".join(given)).replace(",", " ").split():
+            if not _ORIGIN.fullmatch(origin := text.lower().removesuffix("/")):
+                raise ValueError(f"expected a site such as https://app.example.com, but got {text!r}")
+            origins.append(origin.removesuffix(":443" if origin.startswith("https") else ":80"))  # as browsers write it
+        return origins
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if not (is_loopback(self.host) or self.api_key or self.no_auth):
+            raise ValueError(f"other machines can reach {self.host!r}. Set --api-key, or --no-auth to let them all in")
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("--tls-key needs --tls-cert")
+        if self.max_memory < self.workers * _LEAST_WORKER_BYTES:
+            raise ValueError("--max-memory must leave each worker at least 1MiB")
+        return self
