@@ -1,10 +1,9 @@
 """Copies between arrays of any strides. Reordering, transposing, padding and widening are all this one kernel."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from tensorpost_tensors import buffers
 from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, DType, convert
@@ -16,6 +15,8 @@ from .native.vectors import LANES, Pointer, copy_rows, copy_transposed
 _TASK_ELEMENTS = 16_384
 _LEAST_ELEMENTS = 4096  # NumPy is done with fewer before a kernel starts
 _MOST_OUTER_AXES = 6
+
+Strides = tuple[int, ...]
 
 
 class Axis(NamedTuple):
@@ -39,16 +40,25 @@ def contiguous(array: Array, dtype: DType | None = None) -> Array:
     return result
 
 
-def element_strides(array: Array) -> list[int]:
-    return [stride // array.itemsize for stride in array.strides]
+def element_strides(array: Array) -> Strides:
+    return tuple([stride // array.itemsize for stride in array.strides])
 
 
 def copy(target: Array, source: Array) -> None:
     """Copy `source` into `target`, which has its shape, casting if the dtypes differ."""
-    axes = _simplest_axes(target, source) if target.size >= _LEAST_ELEMENTS else []
-    if not axes or axes[-1].target != 1 or len(axes) > _MOST_OUTER_AXES + 2 or all(axis.source != 1 for axis in axes):
+    is_large = target.size >= _LEAST_ELEMENTS
+    if plan := is_large and _plan(target.shape, element_strides(target), element_strides(source)):
+        tasks, geometry, side = plan
+        _copy_blocks(tasks, target, source, *geometry, side=side)
+    else:
         target[...] = convert(source, NAMES[target.dtype])
-        return
+
+
+@lru_cache(maxsize=1024)
+def _plan(shape: Strides, target: Strides, source: Strides) -> tuple[Tasks, tuple[Any, ...], int] | None:
+    axes = _simplest_axes(map(Axis, shape, target, source))
+    if axes[-1].target != 1 or all(axis.source != 1 for axis in axes) or len(axes) > _MOST_OUTER_AXES + 2:
+        return None
     # The innermost matrix is copied as it is, or else transposed, so that both sides move in whole vectors.
     last = axes.pop()
     if last.source == 1:
@@ -62,13 +72,12 @@ def copy(target: Array, source: Array) -> None:
     axes = axes or [Axis(1, 0, 0)]
     blocks = math.prod(axis.extent for axis in axes) * ceil_div(rows.extent, height) * ceil_div(columns.extent, width)
     batch = max(1, _TASK_ELEMENTS // (height * width))
-    tasks = Tasks(ceil_div(blocks, batch), 2 * target.size)
-    _copy_blocks(tasks, target, source, tuple(axes), rows, columns, height, width, batch, blocks, side=side)
+    tasks = Tasks(ceil_div(blocks, batch), 2 * math.prod(shape))
+    return tasks, (tuple(axes), rows, columns, height, width, batch, blocks), side
 
 
-def _simplest_axes(target: Array, source: Array) -> list[Axis]:
+def _simplest_axes(given: Iterable[Axis]) -> list[Axis]:
     """The axes in the target's order, with neighbours merged where both arrays allow it."""
-    given = map(Axis, target.shape, element_strides(target), element_strides(source))
     axes: list[Axis] = []
     for axis in sorted((axis for axis in given if axis.extent > 1), key=lambda axis: -axis.target):
         if axes and axes[-1][1:] == (axis.extent * axis.target, axis.extent * axis.source):

@@ -1,24 +1,24 @@
 """The one kernel that runs any elementwise expression, with broadcasting."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tensorpost_tensors.dims import Spec, sizes
+from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import HALVES, NUMPY, Array
 
 from ...binding import Call, each
 from ..base import Runner
-from .backend import JIT, too_small
+from .backend import too_small
 from .copying import contiguous, empty
 from .expressions import Chain, Expression
 from .formulas import FORMULAS
+from .groups import Group, group_kernel
 from .native.ir import Value, larger, loop, smaller, unravel
 from .native.launch import NativeKernel, Task, Tasks, ceil_div
 from .native.vectors import LANES, Pointer, finish_streaming, vectors
 
 MAX_LIST_OPERANDS = 64
-_MOST_AXES = 8
 _TASK_ELEMENTS = 32_768
 _STREAMING_BYTES = 8 * 1024 * 1024  # a larger result would only push its own start out of the cache
 
@@ -45,8 +45,19 @@ def _simplest_axes(shape: tuple[int, ...], operand_shapes: Sequence[tuple[int, .
     return [Axis(1, (0,) * len(operand_shapes))] * (3 - len(axes)) + axes
 
 
-def prepare_chain(chain: Chain, results: Mapping[Any, Spec]) -> Callable[[Mapping[Any, Any]], dict[Any, Array]]:
-    """A function from named values to the chain's `results`, which all have one shape."""
+def _declines(call: Call) -> str | None:
+    if any(len(each(value)) > MAX_LIST_OPERANDS for value in call.inputs.values()):
+        return f"it takes lists of at most {MAX_LIST_OPERANDS} tensors"
+    if "grad_rows" in call.inputs or call.attrs.get("multi_precision"):
+        return "it takes only a dense gradient, without multi_precision"
+    return None
+
+
+@group_kernel(*FORMULAS, declines=_declines, declines_auto=too_small)
+def _prepare(group: Group) -> Runner:
+    chain, results = Chain(), group.gives
+    for link in group.links:
+        chain.add_link(link)
     expression, operands = chain.expression(list(results)), chain.operands
     shape = sizes(next(iter(results.values())).shape)
     count = math.prod(shape)
@@ -107,20 +118,3 @@ def _map(
                     output.store((top + row) * length + column, value, mask, streaming=streaming)
     if streaming:
         finish_streaming()
-
-
-def _declines(call: Call) -> str | None:
-    if any(len(each(value)) > MAX_LIST_OPERANDS for value in call.inputs.values()):
-        return f"it takes lists of at most {MAX_LIST_OPERANDS} tensors"
-    return None
-
-
-@JIT.kernel(*FORMULAS, declines=_declines, declines_auto=too_small)
-def _prepare(call: Call) -> Runner:
-    lists = {name: len(value) for name, value in call.inputs.items() if isinstance(value, list)}
-    chain = Chain()
-    [output] = call.outputs
-    names = {name: name for name in call.inputs} | {name: list(range(length)) for name, length in lists.items()}
-    chain.add_call(call, names, output)
-    run = prepare_chain(chain, call.outputs)
-    return (lambda inputs: run(dict(enumerate(*inputs.values())))) if lists else run

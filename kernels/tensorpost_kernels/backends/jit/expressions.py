@@ -9,7 +9,9 @@ from tensorpost_tensors.dtypes import Array, DType
 from ...binding import Call, each
 from ...declaration import Rule
 from ...operators.arithmetic import scalar_operand
-from .formulas import FORMULAS
+from ...operators.norm import batch_norm, channel_axis
+from .formulas import FORMULAS, MOVES_BITS
+from .groups import Link
 from .native.casts import cast, widen
 from .native.ir import Value
 
@@ -59,10 +61,6 @@ class Operand(NamedTuple):
     shape: tuple[int, ...]
 
 
-Names = Mapping[str, Any]
-"""For each input of a call, the name of the value that it reads: a list of names for a list input."""
-
-
 class Chain:
     """Gathers calls into an expression. Values are known by name, and any that no step has made is an operand."""
 
@@ -72,11 +70,10 @@ class Chain:
         self._made: dict[Hashable, Source] = {}
         self._read: dict[Hashable, Source] = {}
 
-    def add_call(self, call: Call, names: Names, output: Hashable) -> None:
-        formula = FORMULAS[call.operator]
-        [spec] = call.outputs.values()
-        arguments = tuple(self._argument(call, names, parameter) for parameter in formula.names)
-        self.add_step(Step(formula, arguments, spec.dtype, call.operator.widen), output)
+    def add_link(self, link: Link) -> None:
+        formula, [(name, spec)] = FORMULAS[link.call.operator], link.writes.items()
+        arguments = tuple(self._argument(link.call, link.reads, parameter) for parameter in formula.names)
+        self.add_step(Step(formula, arguments, spec.dtype, link.call.operator.name not in MOVES_BITS), name)
 
     def add_step(self, step: Step, output: Hashable = None) -> Source:
         self._made[output] = Source(True, len(self._steps))
@@ -97,7 +94,7 @@ class Chain:
     def expression(self, results: Sequence[Hashable]) -> Expression:
         return Expression(tuple(self._steps), tuple(self._made[name] for name in results))
 
-    def _argument(self, call: Call, names: Names, parameter: str) -> Hashable:
+    def _argument(self, call: Call, names: Mapping[str, Any], parameter: str) -> Hashable:
         if parameter in call.attrs:
             value = call.attrs[parameter]
             if isinstance(value, bool):
@@ -115,4 +112,7 @@ class Chain:
 def _broadcast_shape(call: Call, parameter: str, spec: Spec) -> tuple[int, ...]:
     if spec.size == 1:
         return ()
+    if call.operator is batch_norm and parameter != "x":
+        rank = call.inputs["x"].ndim
+        return sizes(spec.shape) + (1,) * (rank - 1 - channel_axis(call.attrs["data_layout"], rank))
     return sizes(spec.shape)

@@ -1,17 +1,17 @@
 """What each elementwise operator does to one vector.
 
-A formula takes the inputs and attributes that it names. Inputs come widened if the operator's reference gets them so,
-a number attribute comes as a vector in the working type, and the result is cast to the output's dtype.
+A formula takes the inputs and attributes that it names. 16-bit floats come widened, a number attribute comes as a
+vector in the working type, and the result is cast to the output's dtype.
 """
 
+import math
 from collections.abc import Callable
-from functools import reduce
 
 from ...declaration import Operator, Rule
 from ...registry import OPERATORS
 from . import functions
 from .native.casts import cast
-from .native.ir import Value, intrinsic, larger, select, smaller
+from .native.ir import Value, intrinsic, larger, multiply_add, select, smaller
 
 
 def to_int8(value: Value) -> Value:
@@ -41,6 +41,25 @@ def _extreme(name: str, x: Value, y: Value) -> Value:
     return larger(x, y) if name == "maximum" else smaller(x, y)
 
 
+def _sum(terms: list[Value]) -> Value:
+    """In pairs, so that the error grows with the logarithm of their number."""
+    half = len(terms) // 2
+    return _sum(terms[:half]) + _sum(terms[half:]) if half else terms[0]
+
+
+def _descend(param: Value, grad: Value, learning_rate: Value) -> Value:
+    return multiply_add(-cast(learning_rate, param.dtype), grad, param)
+
+
+def _keeping_nan_at_minus_infinity(x: Value, result: Value) -> Value:
+    """An activation of the form `x * gate(x)` is infinity times 0 there."""
+    return select(x.equals(-math.inf), math.nan, result)
+
+
+def _gelu(x: Value, approximate: bool) -> Value:
+    return _keeping_nan_at_minus_infinity(x, functions.gelu_by_tanh(x) if approximate else functions.gelu(x))
+
+
 def relu(x: Value) -> Value:
     return select(x <= 0, 0, x)  # keeps NaN
 
@@ -58,7 +77,7 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     "muls": lambda x, var_attr: x * var_attr,
     "maximum": lambda x, y: _extreme("maximum", x, y),
     "minimum": lambda x, y: _extreme("minimum", x, y),
-    "sum": lambda x: reduce(Value.__add__, x),
+    "sum": lambda x: _sum(x),
     "sqrt": lambda x: intrinsic("sqrt", x),
     "sin": functions.sin,
     "cos": functions.cos,
@@ -66,9 +85,12 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     "exp": lambda x: functions.exp(x),
     "log": functions.log,
     "sigmoid": lambda x: functions.sigmoid(x),
-    "silu": lambda x: functions.sigmoid(x, factor=larger(-1000, x)),
-    "gelu": lambda x, approximate: functions.gelu_by_tanh(x) if approximate else functions.gelu(x),
+    "silu": lambda x: _keeping_nan_at_minus_infinity(x, functions.sigmoid(x, factor=x)),
+    "gelu": _gelu,
     "relu": relu,
+    "relu_grad": lambda out, out_grad: select(out > 0, out_grad, 0),
+    "batch_norm": _batch_norm,
+    "sgd": _descend,
     "less": lambda x, y: x < y,
     "greater": lambda x, y: x > y,
     "equal": lambda x, y: x.equals(y),
@@ -83,6 +105,7 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     "dequant_per_channel": _dequantize,
 }
 
-FORMULAS: dict[Operator, Rule] = {
-    OPERATORS[name]: Rule(formula) for name, formula in _BY_NAME.items() if name in OPERATORS
-}
+FORMULAS: dict[Operator, Rule] = {OPERATORS[name]: Rule(formula) for name, formula in _BY_NAME.items()}
+
+MOVES_BITS = ("select_v2", "cast", "transfer_dtype")
+"""These get 16-bit floats as they are, since widening would change a signalling NaN."""

@@ -11,8 +11,21 @@ import numpy as np
 
 from ...machine import cpu
 from .native.casts import cast
-from .native.ir import Operand, Value, Variable, alike, call, compute, larger, multiply_add, select, smaller, when
-from .native.vectors import any_lane
+from .native.ir import (
+    Operand,
+    Value,
+    Variable,
+    alike,
+    call,
+    larger,
+    loop,
+    multiply_add,
+    select,
+    smaller,
+    stack_slot,
+    when,
+)
+from .native.vectors import Pointer, any_lane
 
 ROUNDER = 1.5 * 2**23
 """Adding this rounds a float32 below 2^22 to a whole number, ties to even, and leaves that number in the low bits."""
@@ -24,12 +37,12 @@ _SIGN = 1 << 31
 
 def libm(name: str, x: Value) -> Value:
     """A C library function of each lane."""
-    function, result = name + "f" * (x.dtype == "float32"), x
-    for index in range(x.lanes):
-        lane = x.lane(index)
-        lane = lane.like(call(function, lane.type, lane))
-        result = lane if x.lanes == 1 else x.like(compute(f"insertelement {result}, {lane}, i32 {index}"))
-    return result
+    lanes = Pointer(x.dtype, stack_slot(x.type))
+    lanes.store(0, x)
+    for index in loop(x.lanes):
+        lane = lanes[index]
+        lanes[index] = lane.like(call(name + "f" * (x.dtype == "float32"), lane.type, lane))
+    return lanes.load(0, lanes=x.lanes)
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -104,7 +117,7 @@ def exp(x: Value, factor: Operand = 1.0) -> Value:
         return libm("exp", x) * factor
     power, excess = _split_exponential(smaller(170, larger(-170, x)))
     half = power >> 1  # in two steps, because 2^power itself may be out of range
-    return multiply_add(excess, factor, factor) * _two_to_the(half) * _two_to_the(power - half)
+    return (1 + excess) * _two_to_the(half) * factor * _two_to_the(power - half)
 
 
 def tanh(x: Value) -> Value:
@@ -118,7 +131,8 @@ def tanh(x: Value) -> Value:
 
 def sigmoid(x: Value, factor: Operand = 1.0) -> Value:
     """`factor / (1 + exp(-x))`, by an exponential that cannot overflow."""
-    return select(x < 0, exp(-abs(x), factor), factor) / (1 + exp(-abs(x)))
+    scaled = factor if isinstance(factor, float) else larger(-1000, factor)  # or it could outweigh the clamp in `exp`
+    return select(x < 0, exp(-abs(x), scaled), factor) / (1 + exp(-abs(x)))
 
 
 def log(x: Value) -> Value:
@@ -166,5 +180,4 @@ def gelu_by_tanh(x: Value) -> Value:
     exact = wide * multiply_add(wide * wide, 0.044715, 1) * math.sqrt(8 / math.pi)
     rounded = cast(exact, x.dtype)
     lost = cast(exact - cast(rounded, "float64"), x.dtype)
-    factor = larger(-30, x)
-    return sigmoid(rounded, select(x < 0, multiply_add(factor, lost, factor), factor))
+    return sigmoid(rounded, select(x < 0, x * (1 + lost), x))

@@ -1,0 +1,56 @@
+"""Deciding which nodes run together as one kernel."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensorpost_tensors.dims import Shape
+
+from ..backends.jit import groups
+from ..binding import each
+from ..dispatch import Plan
+from .graph import Node
+
+MAX_GROUP_NODES = 32
+
+
+class Planned(NamedTuple):
+    node: Node
+    plan: Plan
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(each(next(iter(self.plan.call.outputs.values())))[0].shape)
+
+
+def group_nodes(nodes: Sequence[Planned], backend: str) -> list[list[Planned]]:
+    """Groups in an order in which they can run.
+
+    An elementwise node joins the last group that it reads from, since all else that it reads is ready by then. Failing
+    that, it joins an elementwise group just before it. Either must have its shape.
+    """
+    if backend not in ("auto", "jit"):
+        return [[planned] for planned in nodes]
+    found: list[list[Planned]] = []
+    made_in: dict[str, int] = {}
+    for planned in nodes:
+        last_source = max((made_in.get(name, -1) for name in planned.node.reads), default=-1)
+        if last_source >= 0 and _may_join(found[last_source], planned):
+            place = last_source
+        elif found and groups.is_elementwise(found[-1][0].plan.call) and _may_join(found[-1], planned):
+            place = len(found) - 1
+        else:
+            place = len(found)
+            found.append([])
+        found[place].append(planned)
+        made_in |= dict.fromkeys(planned.node.writes, place)
+    return found
+
+
+def _may_join(group: list[Planned], planned: Planned) -> bool:
+    first = group[0]
+    return (
+        len(group) < MAX_GROUP_NODES
+        and groups.is_elementwise(planned.plan.call)
+        and (groups.is_elementwise(first.plan.call) or groups.takes_followers(first.plan.call, first.plan.backend))
+        and first.shape == planned.shape
+    )
