@@ -1,1 +1,42 @@
-"""The tensorpost client."""
+"""The client of tensorpost: POST tensors, get results."""
+
+from tensorpost_tensors import __version__
+from tensorpost_tensors.errors import (
+    Forbidden,
+    InvalidRequest,
+    MalformedBody,
+    NotFound,
+    StoreFull,
+    TensorpostError,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from tensorpost_tensors.values import Formatted, Ref
+
+from ._builder import ProgramBuilder
+from ._clients import AsyncClient, Client
+from ._messages import ConnectionFailed
+from ._value import Value
+from ._verdicts import Verdict
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "ConnectionFailed",
+    "Forbidden",
+    "Formatted",
+    "InvalidRequest",
+    "MalformedBody",
+    "NotFound",
+    "ProgramBuilder",
+    "Ref",
+    "StoreFull",
+    "TensorpostError",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "Value",
+    "Verdict",
+    "__version__",
+]

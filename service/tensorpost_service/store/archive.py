@@ -8,13 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorpost_tensors.dtypes import ALL, NAMES, NUMPY, Array, DType
+from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, DType
+from tensorpost_tensors.safetensors_file import CODES, DTYPES
 from tensorpost_tensors.values import Formatted, Tensor, bytes_of
 
-_CODES: dict[DType, str] = {
-    dtype: dtype.replace("float", "f").replace("uint", "u").replace("int", "i").upper() for dtype in ALL
-}
-_DTYPES = {code: dtype for dtype, code in _CODES.items()}
 _POSITIONS = ("indices", "pointers")
 _ALIGNMENT = 64
 
@@ -51,7 +48,7 @@ def pack(archive: Archive) -> list[memoryview]:
     # The format allows no gaps, so the arrays whose sizes keep the next one best aligned go first.
     for key, array in sorted(arrays.items(), key=lambda item: -np.gcd(item[1].nbytes, _ALIGNMENT)):
         span = [offset, offset := offset + array.nbytes]
-        header[key] = {"dtype": _CODES[NAMES[array.dtype]], "shape": array.shape, "data_offsets": span}
+        header[key] = {"dtype": CODES[NAMES[array.dtype]], "shape": array.shape, "data_offsets": span}
         data.append(bytes_of(array))
     text = _json(header).encode()
     text += b" " * (-(8 + len(text)) % _ALIGNMENT)
@@ -68,7 +65,7 @@ def unpack(contents: memoryview) -> Archive:
 
     def array(key: str) -> Array:
         begin, end = header[key]["data_offsets"]
-        dtype = NUMPY[_DTYPES[header[key]["dtype"]]]
+        dtype = NUMPY[DTYPES[header[key]["dtype"]]]
         return np.frombuffer(contents[start + begin : start + end], dtype).reshape(header[key]["shape"])
 
     def tensor(key: str) -> Tensor:
@@ -85,7 +82,7 @@ def describe(start: bytes) -> tuple[DType, tuple[int, ...]]:
     try:
         header, notes, _ = _read_header(start)
         (key,) = notes["tensors"]
-        return _DTYPES[header[key]["dtype"]], tuple(notes["layouts"].get(key, header[key])["shape"])
+        return DTYPES[header[key]["dtype"]], tuple(notes["layouts"].get(key, header[key])["shape"])
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise Damaged("its header cannot be read") from error
 

@@ -1,0 +1,79 @@
+"""One function over many inputs, a few at a time, with the results in order."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sized
+from typing import Generic, TypeVar
+
+from tensorpost_tensors.errors import InvalidRequest
+
+from ._progress import Progress
+
+X = TypeVar("X")
+Y = TypeVar("Y")
+
+
+class FanOut(Generic[X, Y]):
+    """Each worker draws the next input when it is free, so a generator is never read far ahead."""
+
+    def __init__(self, inputs: Iterable[X], concurrency: int, progress: bool) -> None:
+        if concurrency < 1:
+            raise InvalidRequest(f"concurrency must be at least 1, but is {concurrency}.")
+        self._workers = concurrency
+        self._progress = Progress(len(inputs) if isinstance(inputs, Sized) else None, "calls", shown=progress)
+        self._inputs: Iterator[tuple[int, X]] = enumerate(inputs)
+        self._drawing = threading.Lock()
+        self._results: dict[int, Y] = {}
+        self._errors: list[BaseException] = []
+
+    def in_threads(self, function: Callable[[X], Y]) -> list[Y]:
+        def work() -> None:
+            with self._recording_errors():
+                while drawn := self._draw():
+                    with self._calling(drawn[0]):
+                        self._results[drawn[0]] = function(drawn[1])
+
+        threads = [threading.Thread(target=work, daemon=True) for _ in range(self._workers)]
+        with self._progress, self._recording_errors():  # after Ctrl-C no further call starts
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+        return self._outcome()
+
+    async def in_tasks(self, function: Callable[[X], Awaitable[Y]]) -> list[Y]:
+        async def work() -> None:
+            with self._recording_errors():
+                while drawn := self._draw():
+                    with self._calling(drawn[0]):
+                        self._results[drawn[0]] = await function(drawn[1])
+
+        with self._progress:
+            await asyncio.gather(*(work() for _ in range(self._workers)))
+        return self._outcome()
+
+    def _draw(self) -> tuple[int, X] | None:
+        with self._drawing:
+            return None if self._errors else next(self._inputs, None)
+
+    @contextlib.contextmanager
+    def _calling(self, index: int) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            error.add_note(f"This was the call for input {index}.")
+            raise
+        self._progress.advance()
+
+    @contextlib.contextmanager
+    def _recording_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self._errors.append(error)
+
+    def _outcome(self) -> list[Y]:
+        if self._errors:
+            raise self._errors[0]
+        return [self._results[index] for index in range(len(self._results))]

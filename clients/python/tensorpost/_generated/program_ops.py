@@ -1,0 +1,1238 @@
+# Written by scripts/generate_client.py. Change the operator's declaration, not this file.
+"""Each operator, added to a program as a node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from .._documents import DTypeLike, TensorLike
+from .._value import Value
+from . import results
+
+
+class ProgramOps:
+    """Each operator, added to a program as a node."""
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        self._call = call
+
+    def add(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x + y`, with broadcasting.
+
+        Integers wrap.
+        """
+        got = self._call("add", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def batch_norm(
+        self,
+        x: Value | TensorLike,
+        scale: Value | TensorLike,
+        bias: Value | TensorLike,
+        mean: Value | TensorLike,
+        variance: Value | TensorLike,
+        *,
+        epsilon: float = 1e-05,
+        data_layout: Literal["NCHW", "NHWC", "NCL", "NLC", "NCDHW", "NDHWC"] = "NCHW",
+    ) -> Value:
+        """`(x - mean) / sqrt(variance + epsilon) * scale + bias`, with stored statistics for each channel.
+
+        This is the form for inference. `x` has rank 2 or more. Its channels lie along axis 1, or along the last axis if
+        `data_layout` ends in C.
+        """
+        got = self._call(
+            "batch_norm",
+            {"x": x, "scale": scale, "bias": bias, "mean": mean, "variance": variance},
+            {"epsilon": epsilon, "data_layout": data_layout},
+            {"y": None},
+        )
+        return got["y"]
+
+    def cast(self, x: Value | TensorLike, *, out_dtype: DTypeLike, in_dtype: DTypeLike | None = None) -> Value:
+        """`x` converted to `out_dtype`.
+
+        To a float, the exact value is rounded once, to nearest with ties to even; overflow gives infinity. A float goes to
+        an integer by truncating toward zero and saturating, and NaN gives 0. Between integers the low bits are kept. To
+        bool it is `x != 0`. `in_dtype` is ignored, as in Paddle.
+        """
+        got = self._call("cast", {"x": x}, {"out_dtype": out_dtype, "in_dtype": in_dtype}, {"out": None})
+        return got["out"]
+
+    def concat(self, x: Sequence[Value | TensorLike], *, axis: int = 0) -> Value:
+        """The tensors of `x` joined along `axis`.
+
+        Their other sizes must be equal.
+        """
+        got = self._call("concat", {"x": x}, {"axis": axis}, {"out": None})
+        return got["out"]
+
+    def conv2d(
+        self,
+        input: Value | TensorLike,
+        filter: Value | TensorLike,
+        *,
+        strides: Sequence[int] = (1, 1),
+        paddings: Sequence[int] = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] = "NCHW",
+        dilations: Sequence[int] = (1, 1),
+        groups: int = 1,
+    ) -> Value:
+        """The cross-correlation of a batch of images with a bank of filters, over zero padding.
+
+        `filter` is `[M, C / groups, kh, kw]` in every `data_format`. With `g = m // (M / groups)`:
+
+            output[b, m, o] = sum over c < C / groups and taps j of
+                              filter[m, c, j] * input[b, g * (C / groups) + c, o * stride - before + j * dilation]
+
+        `paddings` has one entry for each spatial axis, or two: before and after. "VALID" pads nothing. "SAME" pads so that
+        an extent `n` becomes `ceil(n / stride)`, with the odd element after, and resets every dilation to 1 as Paddle
+        does. Only the batch may be empty. There is no bias.
+        """
+        got = self._call(
+            "conv2d",
+            {"input": input, "filter": filter},
+            {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
+            {"output": None},
+        )
+        return got["output"]
+
+    def conv2d_grad(
+        self,
+        input: Value | TensorLike,
+        filter: Value | TensorLike,
+        output_grad: Value | TensorLike,
+        *,
+        strides: Sequence[int] = (1, 1),
+        paddings: Sequence[int] = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] = "NCHW",
+        dilations: Sequence[int] = (1, 1),
+        groups: int = 1,
+    ) -> results.Conv2dGrad[Value]:
+        """The gradients of `conv2d` for its input and its filter.
+
+        For each term `filter[m, c, j] * input[i]` of an `output[b, m, o]`:
+
+            input_grad[i]        += output_grad[b, m, o] * filter[m, c, j]     (dropped if i is padding)
+            filter_grad[m, c, j] += output_grad[b, m, o] * input[i]
+
+        The attributes are those of `conv2d`. An empty batch gives a `filter_grad` of zeros.
+        """
+        got = self._call(
+            "conv2d_grad",
+            {"input": input, "filter": filter, "output_grad": output_grad},
+            {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
+            {"input_grad": None, "filter_grad": None},
+        )
+        return results.Conv2dGrad(got.get("input_grad"), got.get("filter_grad"))
+
+    def conv3d(
+        self,
+        input: Value | TensorLike,
+        filter: Value | TensorLike,
+        *,
+        strides: Sequence[int] = (1, 1, 1),
+        paddings: Sequence[int] = (0, 0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
+        data_format: Literal["NCDHW", "NDHWC"] = "NCDHW",
+        dilations: Sequence[int] = (1, 1, 1),
+        groups: int = 1,
+    ) -> Value:
+        """The cross-correlation of a batch of volumes with a bank of filters, over zero padding.
+
+            output[b, m, o] = sum over c < C / groups and taps j of
+                              filter[m, c, j] * input[b, g * (C / groups) + c, o * stride - before + j * dilation]
+
+        All is as in `conv2d`, with a third spatial axis. Attributes list the axes as depth, height, width, which is the
+        reverse of `pad3d`.
+        """
+        got = self._call(
+            "conv3d",
+            {"input": input, "filter": filter},
+            {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
+            {"output": None},
+        )
+        return got["output"]
+
+    def conv3d_grad(
+        self,
+        input: Value | TensorLike,
+        filter: Value | TensorLike,
+        output_grad: Value | TensorLike,
+        *,
+        strides: Sequence[int] = (1, 1, 1),
+        paddings: Sequence[int] = (0, 0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
+        data_format: Literal["NCDHW", "NDHWC"] = "NCDHW",
+        dilations: Sequence[int] = (1, 1, 1),
+        groups: int = 1,
+    ) -> results.Conv3dGrad[Value]:
+        """The gradients of `conv3d` for its input and its filter.
+
+        For each term `filter[m, c, j] * input[i]` of an `output[b, m, o]`:
+
+            input_grad[i]        += output_grad[b, m, o] * filter[m, c, j]     (dropped if i is padding)
+            filter_grad[m, c, j] += output_grad[b, m, o] * input[i]
+
+        The attributes are those of `conv3d`. An empty batch gives a `filter_grad` of zeros.
+        """
+        got = self._call(
+            "conv3d_grad",
+            {"input": input, "filter": filter, "output_grad": output_grad},
+            {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
+            {"input_grad": None, "filter_grad": None},
+        )
+        return results.Conv3dGrad(got.get("input_grad"), got.get("filter_grad"))
+
+    def cos(self, x: Value | TensorLike) -> Value:
+        """The cosine of `x` in radians.
+
+        It is within 4 epsilons of the true value (1 for 16-bit floats) for every finite input. An infinity gives NaN.
+        """
+        got = self._call("cos", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def depthwise_conv2d(
+        self,
+        input: Value | TensorLike,
+        filter: Value | TensorLike,
+        *,
+        strides: Sequence[int] = (1, 1),
+        paddings: Sequence[int] = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] = "NCHW",
+        dilations: Sequence[int] = (1, 1),
+        groups: int = 1,
+    ) -> Value:
+        """`conv2d` under the name that Paddle uses when each channel is its own group.
+
+        `output[b, m, o] = sum over taps j of filter[m, 0, j] * input[b, m // (M / C), o * stride - before + j * dilation]`
+        once `groups` is set to the number of channels `C`. It is not inferred, and the default is still 1.
+        """
+        got = self._call(
+            "depthwise_conv2d",
+            {"input": input, "filter": filter},
+            {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
+            {"output": None},
+        )
+        return got["output"]
+
+    def depthwise_conv2d_grad(
+        self,
+        input: Value | TensorLike,
+        filter: Value | TensorLike,
+        output_grad: Value | TensorLike,
+        *,
+        strides: Sequence[int] = (1, 1),
+        paddings: Sequence[int] = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] = "NCHW",
+        dilations: Sequence[int] = (1, 1),
+        groups: int = 1,
+    ) -> results.DepthwiseConv2dGrad[Value]:
+        """The gradients of `depthwise_conv2d` for its input and its filter.
+
+        For each term `filter[m, c, j] * input[i]` of an `output[b, m, o]`:
+
+            input_grad[i]        += output_grad[b, m, o] * filter[m, c, j]     (dropped if i is padding)
+            filter_grad[m, c, j] += output_grad[b, m, o] * input[i]
+
+        The attributes are those of `depthwise_conv2d`. An empty batch gives a `filter_grad` of zeros.
+        """
+        got = self._call(
+            "depthwise_conv2d_grad",
+            {"input": input, "filter": filter, "output_grad": output_grad},
+            {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
+            {"input_grad": None, "filter_grad": None},
+        )
+        return results.DepthwiseConv2dGrad(got.get("input_grad"), got.get("filter_grad"))
+
+    def dequant_per_channel(
+        self,
+        x: Value | TensorLike,
+        scale: Value | TensorLike,
+        offset: Value | TensorLike | None = None,
+    ) -> Value:
+        """`(x - offset) * scale`, in the dtype of `scale`.
+
+        `scale` and `offset` broadcast to the shape of `x`; an absent or empty offset counts as 0. The subtraction is in
+        the working type, so it never wraps. Overflow gives infinity.
+        """
+        got = self._call("dequant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, {"out": None})
+        return got["out"]
+
+    def dynamic_quant(self, x: Value | TensorLike, *, asymmetric: bool = False) -> results.DynamicQuant[Value]:
+        """Quantise each row of the last axis to int8, with a scale of its own.
+
+        With `hi` and `lo` a row's largest and smallest values:
+
+            symmetric:   span = max(|x|)   scale = span / 127   out = x / scale
+            asymmetric:  span = hi - lo    scale = span / 255   offset = -(hi + lo) / (2 * scale)
+                         out = x / scale + offset
+
+        `out` is rounded as in `quant`, and `offset` exists only when `asymmetric`. A row whose span is at most 1e-12 gets
+        0 for `out` and `offset`, so the asymmetric form loses a constant row. NaN or infinity in a row gives an `out` of 0.
+        """
+        got = self._call(
+            "dynamic_quant",
+            {"x": x},
+            {"asymmetric": asymmetric},
+            {"out": None, "scale": None, "offset": None},
+        )
+        return results.DynamicQuant(got.get("out"), got.get("scale"), got.get("offset"))
+
+    def equal(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+        """`x == y`, with broadcasting and no tolerance.
+
+        NaN equals nothing, and -0 equals 0.
+        """
+        got = self._call("equal", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
+        return got["out"]
+
+    def exp(self, x: Value | TensorLike) -> Value:
+        """`e^x`.
+
+        Overflow gives infinity.
+        """
+        got = self._call("exp", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def fc(
+        self,
+        input: Value | TensorLike,
+        w: Value | TensorLike,
+        bias: Value | TensorLike | None = None,
+        *,
+        in_num_col_dims: int = 1,
+        activation_type: Literal["", "relu"] = "",
+        padding_weights: bool = False,
+    ) -> Value:
+        """A fully connected layer: `activation(input @ w + bias)`.
+
+        The first `in_num_col_dims` axes of `input` form the rows, and keep their shape. `w` is `[K, N]`, or with
+        `padding_weights` `[K + 4, N + 4]`, of which the rest is never read. `bias` is `[N]` or `[1, N]`. "relu" keeps NaN.
+        """
+        got = self._call(
+            "fc",
+            {"input": input, "w": w, "bias": bias},
+            {"in_num_col_dims": in_num_col_dims, "activation_type": activation_type, "padding_weights": padding_weights},
+            {"out": None},
+        )
+        return got["out"]
+
+    def flatten(self, x: Value | TensorLike, *, axis: int = 1) -> Value:
+        """`x` as a matrix of shape `[prod(x.shape[:axis]), prod(x.shape[axis:])]`.
+
+        The result always has rank 2, unlike that of today's `paddle.flatten`. `axis` may not be negative.
+        """
+        got = self._call("flatten", {"x": x}, {"axis": axis}, {"out": None})
+        return got["out"]
+
+    def flatten2(self, x: Value | TensorLike, *, axis: int = 1) -> results.Flatten2[Value]:
+        """`x` as a matrix of shape `[prod(x.shape[:axis]), prod(x.shape[axis:])]`.
+
+        The result always has rank 2, unlike that of today's `paddle.flatten`. `axis` may not be negative.
+
+        The second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read.
+        """
+        got = self._call("flatten2", {"x": x}, {"axis": axis}, {"out": None, "xshape": None})
+        return results.Flatten2(got.get("out"), got.get("xshape"))
+
+    def flatten2_grad(
+        self,
+        xshape: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        axis: int | None = None,
+    ) -> Value:
+        """The gradient of `flatten2`: `out_grad` given the shape `xshape.shape[1:]`.
+
+        `axis` is ignored.
+        """
+        got = self._call("flatten2_grad", {"xshape": xshape, "out_grad": out_grad}, {"axis": axis}, {"x_grad": None})
+        return got["x_grad"]
+
+    def flatten_grad(self, x: Value | TensorLike, out_grad: Value | TensorLike, *, axis: int | None = None) -> Value:
+        """The gradient of `flatten`: `out_grad` given the shape `x.shape`.
+
+        `axis` is ignored.
+        """
+        got = self._call("flatten_grad", {"x": x, "out_grad": out_grad}, {"axis": axis}, {"x_grad": None})
+        return got["x_grad"]
+
+    def gather(self, x: Value | TensorLike, index: Value | TensorLike, *, axis: int = 0) -> Value:
+        """The slices of `x` along `axis` that `index` names: `out[a, i, b] = x[a, index[i], b]`.
+
+        As in `np.take`, `index` has any rank and its shape takes the place of the axis, and a negative index counts from
+        the end. One out of range is an error.
+        """
+        got = self._call("gather", {"x": x, "index": index}, {"axis": axis}, {"out": None})
+        return got["out"]
+
+    def gelu(self, x: Value | TensorLike, *, approximate: bool = False) -> Value:
+        """The Gaussian error linear unit.
+
+            exact:        x / 2 * (1 + erf(x / sqrt(2)))
+            approximate:  x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))
+
+        Minus infinity gives NaN, as in PyTorch.
+        """
+        got = self._call("gelu", {"x": x}, {"approximate": approximate}, {"out": None})
+        return got["out"]
+
+    def greater(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+        """`x > y`, with broadcasting.
+
+        NaN compares false with everything, true is greater than false, and integers compare exactly.
+        """
+        got = self._call("greater", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
+        return got["out"]
+
+    def layer_norm(
+        self,
+        x: Value | TensorLike,
+        scale: Value | TensorLike | None = None,
+        bias: Value | TensorLike | None = None,
+        *,
+        begin_norm_axis: int = 1,
+        epsilon: float = 1e-05,
+    ) -> results.LayerNorm[Value]:
+        """Normalise each group of `x` to mean 0 and variance 1, then scale and shift it.
+
+        A group is all axes from `begin_norm_axis` on, and has `K` elements:
+
+            mean = sum(x) / K        variance = sum((x - mean)^2) / K
+            y = (x - mean) / sqrt(variance + epsilon) * scale + bias
+
+        `scale` and `bias` have shape `[K]`, however many axes a group spans. `epsilon` is from 0 to 0.001, as in Paddle.
+        """
+        got = self._call(
+            "layer_norm",
+            {"x": x, "scale": scale, "bias": bias},
+            {"begin_norm_axis": begin_norm_axis, "epsilon": epsilon},
+            {"y": None, "mean": None, "variance": None},
+        )
+        return results.LayerNorm(got.get("y"), got.get("mean"), got.get("variance"))
+
+    def less(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+        """`x < y`, with broadcasting.
+
+        NaN compares false with everything, false is less than true, and integers compare exactly.
+        """
+        got = self._call("less", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
+        return got["out"]
+
+    def log(self, x: Value | TensorLike) -> Value:
+        """The natural logarithm of `x`.
+
+        Zero gives minus infinity, and a negative number gives NaN.
+        """
+        got = self._call("log", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def logical_and(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+        """`x != 0 and y != 0`, with broadcasting.
+
+        NaN counts as true, and -0 as false.
+        """
+        got = self._call("logical_and", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
+        return got["out"]
+
+    def logical_not(self, x: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+        """`x == 0`.
+
+        NaN counts as true, and -0 as false.
+        """
+        got = self._call("logical_not", {"x": x}, {"out_dtype": out_dtype}, {"out": None})
+        return got["out"]
+
+    def logical_or(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+        """`x != 0 or y != 0`, with broadcasting.
+
+        NaN counts as true, and -0 as false.
+        """
+        got = self._call("logical_or", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
+        return got["out"]
+
+    def matmul(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        *,
+        transpose_x: bool = False,
+        transpose_y: bool = False,
+    ) -> Value:
+        """The matrix product of the last two axes, with the leading axes broadcast.
+
+            out[..., i, j] = sum over k of x[..., i, k] * y[..., k, j]
+
+        `transpose_x` and `transpose_y` first swap an operand's last two axes. As in NumPy, a vector is a row on the left
+        and a column on the right, and its axis is left out of the result. An inner size of 0 gives zeros. Integers wrap.
+        """
+        got = self._call(
+            "matmul",
+            {"x": x, "y": y},
+            {"transpose_x": transpose_x, "transpose_y": transpose_y},
+            {"out": None},
+        )
+        return got["out"]
+
+    def matmul_with_flatten(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        *,
+        x_num_col_dims: int = 1,
+        y_num_col_dims: int = 1,
+    ) -> Value:
+        """The matrix product of two flattened tensors, which Paddle calls `mul`.
+
+        With `a = x_num_col_dims` and `b = y_num_col_dims`:
+
+            X = x as [prod(x.shape[:a]), prod(x.shape[a:])]      Y = y as [prod(y.shape[:b]), prod(y.shape[b:])]
+            out = X @ Y, with shape x.shape[:a] + y.shape[b:]
+
+        An inner size of 0 gives zeros.
+        """
+        got = self._call(
+            "matmul_with_flatten",
+            {"x": x, "y": y},
+            {"x_num_col_dims": x_num_col_dims, "y_num_col_dims": y_num_col_dims},
+            {"out": None},
+        )
+        return got["out"]
+
+    def matmul_with_flatten_grad(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        x_num_col_dims: int = 1,
+        y_num_col_dims: int = 1,
+    ) -> results.MatmulWithFlattenGrad[Value]:
+        """The gradients of `matmul_with_flatten`, which Paddle calls `mul_grad`.
+
+        With `X`, `Y` and `G` the flattened `x`, `y` and `out_grad`: `x_grad = G @ Y.T` and `y_grad = X.T @ G`, each in the
+        shape of its operand.
+        """
+        got = self._call(
+            "matmul_with_flatten_grad",
+            {"x": x, "y": y, "out_grad": out_grad},
+            {"x_num_col_dims": x_num_col_dims, "y_num_col_dims": y_num_col_dims},
+            {"x_grad": None, "y_grad": None},
+        )
+        return results.MatmulWithFlattenGrad(got.get("x_grad"), got.get("y_grad"))
+
+    def maximum(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`max(x, y)`, with broadcasting.
+
+        It is NaN if either is, and +0 is larger than -0.
+        """
+        got = self._call("maximum", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def minimum(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`min(x, y)`, with broadcasting.
+
+        It is NaN if either is, and -0 is smaller than +0.
+        """
+        got = self._call("minimum", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def mul(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x * y` element by element, with broadcasting.
+
+        Integers wrap. Paddle's `mul` is a matrix product: see `matmul_with_flatten`.
+        """
+        got = self._call("mul", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def muls(self, x: Value | TensorLike, *, var_attr: float = 0.0) -> Value:
+        """`x * var_attr`, for a number `var_attr`.
+
+        The factor is rounded to the working type, never to 16 bits. For integers it must be whole; it may be negative or
+        wider than the dtype, and the exact product wraps.
+        """
+        got = self._call("muls", {"x": x}, {"var_attr": var_attr}, {"out": None})
+        return got["out"]
+
+    def neg(self, x: Value | TensorLike) -> Value:
+        """`-x`.
+
+        The sign of a float zero flips. Unsigned integers and the lowest signed one wrap.
+        """
+        got = self._call("neg", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def pad2d(
+        self,
+        x: Value | TensorLike,
+        *,
+        paddings: Sequence[int],
+        mode: Literal["constant", "reflect", "edge"] = "constant",
+        pad_value: float = 0.0,
+        data_format: Literal["NCHW", "NHWC"] = "NCHW",
+    ) -> Value:
+        """A batch of images padded by `[top, bottom, left, right]`.
+
+        Padded by 2 and 2, `a b c` becomes:
+
+            constant:  v v a b c v v    where v is pad_value, converted as by cast
+            reflect:   c b a b c b a    the padding must be less than the extent
+            edge:      a a a b c c c
+        """
+        got = self._call(
+            "pad2d",
+            {"x": x},
+            {"paddings": paddings, "mode": mode, "pad_value": pad_value, "data_format": data_format},
+            {"out": None},
+        )
+        return got["out"]
+
+    def pad3d(
+        self,
+        x: Value | TensorLike,
+        *,
+        paddings: Sequence[int],
+        mode: Literal["constant", "reflect", "replicate", "circular"] = "constant",
+        value: float = 0.0,
+        data_format: Literal["NCDHW", "NDHWC"] = "NCDHW",
+    ) -> Value:
+        """A batch of volumes padded by `[left, right, top, bottom, front, back]`: width first, unlike in `pad2d`.
+
+        Padded by 2 and 2, `a b c` becomes:
+
+            constant:   v v a b c v v    where v is value, converted as by cast
+            reflect:    c b a b c b a    the padding must be less than the extent
+            replicate:  a a a b c c c
+            circular:   b c a b c a b    it may wrap several times
+        """
+        got = self._call(
+            "pad3d",
+            {"x": x},
+            {"paddings": paddings, "mode": mode, "value": value, "data_format": data_format},
+            {"out": None},
+        )
+        return got["out"]
+
+    def pool2d(
+        self,
+        x: Value | TensorLike,
+        *,
+        strides: Sequence[int] = (1, 1),
+        paddings: Sequence[int] = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] = "NCHW",
+        pooling_type: Literal["max", "avg"],
+        ksize: Sequence[int],
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        adaptive: bool = False,
+        global_pooling: bool = False,
+    ) -> Value:
+        """The largest value, or the average, of each window of a batch of images.
+
+        Along an axis of extent `n`, window `o` covers `lo:hi` and counts as `c` elements, by the first rule that applies:
+
+            global_pooling:  lo = 0                       hi = n                          c = n
+            adaptive:        lo = floor(o * n / ksize)    hi = ceil((o + 1) * n / ksize)  c = hi - lo
+            otherwise:       lo = max(start, 0)           hi = min(start + ksize, n)      start = o * stride - before
+                             c = hi - lo if exclusive, and otherwise min(start + ksize, n + before) - start
+
+        "avg" divides a window's sum by the product of its two `c`. As in Paddle, the last `c` is limited by the padding
+        before the axis, so it equals PyTorch's `count_include_pad` only for even padding. "max" ignores padding and keeps
+        NaN. Padding is as in `conv2d`, and `ceil_mode` rounds the number of windows up. Each window must hold an element.
+        """
+        got = self._call(
+            "pool2d",
+            {"x": x},
+            {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "pooling_type": pooling_type, "ksize": ksize, "ceil_mode": ceil_mode, "exclusive": exclusive, "adaptive": adaptive, "global_pooling": global_pooling},
+            {"out": None},
+        )
+        return got["out"]
+
+    def pool2d_grad(
+        self,
+        x: Value | TensorLike,
+        out: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        strides: Sequence[int] = (1, 1),
+        paddings: Sequence[int] = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] = "NCHW",
+        pooling_type: Literal["max", "avg"],
+        ksize: Sequence[int],
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        adaptive: bool = False,
+        global_pooling: bool = False,
+    ) -> Value:
+        """The gradient of `pool2d`.
+
+            avg:  x_grad[i] += out_grad[o] / (c_h * c_w)    for each element i of window o
+            max:  x_grad[i] += out_grad[o]                  for the first largest element i of window o
+
+        First means row by row, from the left, so ties are not shared; NaN counts as largest. The values of `out` are not
+        read. The attributes are those of `pool2d`.
+        """
+        got = self._call(
+            "pool2d_grad",
+            {"x": x, "out": out, "out_grad": out_grad},
+            {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "pooling_type": pooling_type, "ksize": ksize, "ceil_mode": ceil_mode, "exclusive": exclusive, "adaptive": adaptive, "global_pooling": global_pooling},
+            {"x_grad": None},
+        )
+        return got["x_grad"]
+
+    def prior_box(
+        self,
+        input: Value | TensorLike,
+        image: Value | TensorLike,
+        *,
+        min_sizes: Sequence[float],
+        max_sizes: Sequence[float] = (),
+        aspect_ratios: Sequence[float] = (),
+        variances: Sequence[float],
+        flip: bool = True,
+        clip: bool = True,
+        step_w: float = 0.0,
+        step_h: float = 0.0,
+        offset: float = 0.5,
+        min_max_aspect_ratios_order: bool = False,
+    ) -> results.PriorBox[Value]:
+        """The anchor boxes of an SSD detector, for each cell of a feature map `[N, C, H, W]` over an image.
+
+        Only the shapes of the inputs are read. The ratios are 1, then each new one of `aspect_ratios`, followed by its
+        inverse under `flip`. For each `m = min_sizes[i]` a cell has a box `m * sqrt(q)` wide and `m / sqrt(q)` high for
+        each ratio `q`, and a square of side `sqrt(m * max_sizes[i])`: last, or second under `min_max_aspect_ratios_order`.
+
+            cx = (w + offset) * step_w    cy = (h + offset) * step_h
+            box = [(cx - width / 2) / IW, (cy - height / 2) / IH, (cx + width / 2) / IW, (cy + height / 2) / IH]
+
+        If either step is 0, both are the image's size `IW`, `IH` over the map's. `clip` clamps to [0, 1]. Both outputs are
+        `[H, W, boxes per cell, 4]`, and `variances` repeats the attribute.
+        """
+        got = self._call(
+            "prior_box",
+            {"input": input, "image": image},
+            {"min_sizes": min_sizes, "max_sizes": max_sizes, "aspect_ratios": aspect_ratios, "variances": variances, "flip": flip, "clip": clip, "step_w": step_w, "step_h": step_h, "offset": offset, "min_max_aspect_ratios_order": min_max_aspect_ratios_order},
+            {"boxes": None, "variances": None},
+        )
+        return results.PriorBox(got.get("boxes"), got.get("variances"))
+
+    def quant(self, x: Value | TensorLike, *, input_scale: float = 1.0, input_offset: int = 0) -> Value:
+        """`x * input_scale + input_offset`, rounded to int8.
+
+        The product and the sum are each rounded in the working type. Ties go to even, the result is clipped to
+        [-128, 127], and NaN gives 0. `input_offset` must fit in int32.
+        """
+        got = self._call("quant", {"x": x}, {"input_scale": input_scale, "input_offset": input_offset}, {"out": None})
+        return got["out"]
+
+    def quant_per_channel(
+        self,
+        x: Value | TensorLike,
+        scale: Value | TensorLike,
+        offset: Value | TensorLike | None = None,
+    ) -> Value:
+        """`x / scale + offset`, rounded to int8.
+
+        `scale` and `offset` broadcast to the shape of `x`; an absent or empty offset counts as 0. Unlike in ONNX, the
+        offset is added before rounding. Ties go to even, the result is clipped to [-128, 127], and NaN gives 0.
+        """
+        got = self._call("quant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, {"out": None})
+        return got["out"]
+
+    def realdiv(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x / y`, with broadcasting.
+
+        It is a true division, never a product with a reciprocal. Division by zero gives an infinity or NaN.
+        """
+        got = self._call("realdiv", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def reduce_max(
+        self,
+        x: Value | TensorLike,
+        *,
+        dim: Sequence[int] = (0,),
+        keep_dim: bool = False,
+        reduce_all: bool = False,
+    ) -> Value:
+        """`max(x)` over the axes in `dim`, which are chosen as in `reduce_sum`.
+
+        A NaN makes its result NaN. A reduced axis may not be empty. Between -0 and 0 either may win.
+        """
+        got = self._call(
+            "reduce_max",
+            {"x": x},
+            {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all},
+            {"out": None},
+        )
+        return got["out"]
+
+    def reduce_mean(
+        self,
+        x: Value | TensorLike,
+        *,
+        dim: Sequence[int] = (0,),
+        keep_dim: bool = False,
+        reduce_all: bool = False,
+    ) -> Value:
+        """`sum(x) / count` over the axes in `dim`, which are chosen as in `reduce_sum`.
+
+        The mean of integers is exact, then truncated toward zero. The mean of nothing is NaN, or for integers an error.
+        """
+        got = self._call(
+            "reduce_mean",
+            {"x": x},
+            {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all},
+            {"out": None},
+        )
+        return got["out"]
+
+    def reduce_mean_grad(
+        self,
+        x: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        dim: Sequence[int] = (0,),
+        keep_dim: bool = False,
+        reduce_all: bool = False,
+    ) -> Value:
+        """The gradient of `reduce_mean`: `out_grad / count`, repeated along the reduced axes.
+
+        Only the shape and dtype of `x` are read.
+        """
+        got = self._call(
+            "reduce_mean_grad",
+            {"x": x, "out_grad": out_grad},
+            {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all},
+            {"x_grad": None},
+        )
+        return got["x_grad"]
+
+    def reduce_min(
+        self,
+        x: Value | TensorLike,
+        *,
+        dim: Sequence[int] = (0,),
+        keep_dim: bool = False,
+        reduce_all: bool = False,
+    ) -> Value:
+        """`min(x)` over the axes in `dim`, which are chosen as in `reduce_sum`.
+
+        A NaN makes its result NaN. A reduced axis may not be empty. Between -0 and 0 either may win.
+        """
+        got = self._call(
+            "reduce_min",
+            {"x": x},
+            {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all},
+            {"out": None},
+        )
+        return got["out"]
+
+    def reduce_sum(
+        self,
+        x: Value | TensorLike,
+        *,
+        dim: Sequence[int] = (0,),
+        keep_dim: bool = False,
+        reduce_all: bool = False,
+        out_dtype: DTypeLike | None = None,
+    ) -> Value:
+        """The sum of `x` over the axes in `dim`.
+
+        The default reduces axis 0 only. `reduce_all`, or an empty `dim`, reduces every axis. Reduced axes vanish, or stay
+        with size 1 under `keep_dim`.
+
+        Each element is cast to `out_dtype` before it is added. Without one, bool and int32 are summed as int64, and other
+        dtypes as themselves. Integers wrap, and an empty sum is 0.
+        """
+        got = self._call(
+            "reduce_sum",
+            {"x": x},
+            {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all, "out_dtype": out_dtype},
+            {"out": None},
+        )
+        return got["out"]
+
+    def reduce_sum_grad(
+        self,
+        x: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        dim: Sequence[int] = (0,),
+        keep_dim: bool = False,
+        reduce_all: bool = False,
+        out_dtype: DTypeLike | None = None,
+    ) -> Value:
+        """The gradient of `reduce_sum`: `out_grad` repeated along the reduced axes.
+
+        Only the shape and dtype of `x` are read. With `out_dtype`, `out_grad` has that dtype and is cast to that of `x`.
+        """
+        got = self._call(
+            "reduce_sum_grad",
+            {"x": x, "out_grad": out_grad},
+            {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all, "out_dtype": out_dtype},
+            {"x_grad": None},
+        )
+        return got["x_grad"]
+
+    def relu(self, x: Value | TensorLike) -> Value:
+        """`max(x, 0)`.
+
+        NaN stays NaN, and -0 becomes +0.
+        """
+        got = self._call("relu", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def relu_grad(self, out: Value | TensorLike, out_grad: Value | TensorLike) -> Value:
+        """The gradient of `relu`: `out_grad` where `out > 0`, and otherwise +0.
+
+        `out` is the forward result. Where it is NaN, the gradient is 0.
+        """
+        got = self._call("relu_grad", {"out": out, "out_grad": out_grad}, {}, {"x_grad": None})
+        return got["x_grad"]
+
+    def reorder(self, x: Value | TensorLike, *, format: str | None = None) -> Value:
+        """`x` in the memory format `format`, or plain if none is given.
+
+        `out[i] = x[i]` at every logical index, and padding is zero. A sparse format keeps the elements that are not equal
+        to zero, so it loses the sign of -0.
+        """
+        got = self._call("reorder", {"x": x}, {"format": format}, {"out": None})
+        return got["out"]
+
+    def reshape(self, x: Value | TensorLike, *, shape: Sequence[int | str]) -> Value:
+        """`x` with its elements, in C order, given the shape `shape`.
+
+        One entry may be -1, which stands for whatever is left. A 0 copies the size of `x` at that position, unless `x` is
+        empty, when it is a plain 0 and may not stand beside a -1.
+        """
+        got = self._call("reshape", {"x": x}, {"shape": shape}, {"out": None})
+        return got["out"]
+
+    def reshape2(self, x: Value | TensorLike, *, shape: Sequence[int | str]) -> results.Reshape2[Value]:
+        """`x` with its elements, in C order, given the shape `shape`.
+
+        One entry may be -1, which stands for whatever is left. A 0 copies the size of `x` at that position, unless `x` is
+        empty, when it is a plain 0 and may not stand beside a -1.
+
+        The second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read.
+        """
+        got = self._call("reshape2", {"x": x}, {"shape": shape}, {"out": None, "xshape": None})
+        return results.Reshape2(got.get("out"), got.get("xshape"))
+
+    def reshape2_grad(
+        self,
+        xshape: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        shape: Sequence[int | str] | None = None,
+    ) -> Value:
+        """The gradient of `reshape2`: `out_grad` given the shape `xshape.shape[1:]`.
+
+        `shape` is ignored.
+        """
+        got = self._call("reshape2_grad", {"xshape": xshape, "out_grad": out_grad}, {"shape": shape}, {"x_grad": None})
+        return got["x_grad"]
+
+    def reshape_grad(
+        self,
+        x: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        shape: Sequence[int | str] | None = None,
+    ) -> Value:
+        """The gradient of `reshape`: `out_grad` given the shape `x.shape`.
+
+        `shape` is ignored.
+        """
+        got = self._call("reshape_grad", {"x": x, "out_grad": out_grad}, {"shape": shape}, {"x_grad": None})
+        return got["x_grad"]
+
+    def rms_norm(
+        self,
+        x: Value | TensorLike,
+        scale: Value | TensorLike | None = None,
+        *,
+        epsilon: float = 1e-05,
+        begin_norm_axis: int = -1,
+    ) -> Value:
+        """`x / sqrt(mean(x^2) + epsilon) * scale`, with the mean taken over all axes from `begin_norm_axis` on.
+
+        `scale` has the shape of those axes, or is flat.
+        """
+        got = self._call(
+            "rms_norm",
+            {"x": x, "scale": scale},
+            {"epsilon": epsilon, "begin_norm_axis": begin_norm_axis},
+            {"out": None},
+        )
+        return got["out"]
+
+    def select_v2(self, condition: Value | TensorLike, x1: Value | TensorLike, x2: Value | TensorLike) -> Value:
+        """`x1` where `condition` holds, and otherwise `x2`.
+
+        All three broadcast together, so a vector of conditions runs along the last axis. Values are copied bit for bit.
+        """
+        got = self._call("select_v2", {"condition": condition, "x1": x1, "x2": x2}, {}, {"y": None})
+        return got["y"]
+
+    def sgd(
+        self,
+        param: Value | TensorLike,
+        grad: Value | TensorLike,
+        learning_rate: Value | TensorLike,
+        grad_rows: Value | TensorLike | None = None,
+        master_param: Value | TensorLike | None = None,
+        *,
+        multi_precision: bool = False,
+    ) -> results.Sgd[Value]:
+        """`param - learning_rate * grad`: one step of gradient descent.
+
+        With `grad_rows` the gradient is sparse: row `grad_rows[i]` loses `learning_rate * grad[i]`, repeated rows add up,
+        and the result is rounded once. With `multi_precision` the step is applied to `master_param` in place of `param`,
+        giving `master_param_out`, and `param_out` is that rounded to the dtype of `param`.
+        """
+        got = self._call(
+            "sgd",
+            {"param": param, "grad": grad, "learning_rate": learning_rate, "grad_rows": grad_rows, "master_param": master_param},
+            {"multi_precision": multi_precision},
+            {"param_out": None, "master_param_out": None},
+        )
+        return results.Sgd(got.get("param_out"), got.get("master_param_out"))
+
+    def sigmoid(self, x: Value | TensorLike) -> Value:
+        """`1 / (1 + exp(-x))`."""
+        got = self._call("sigmoid", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def silu(self, x: Value | TensorLike) -> Value:
+        """`x / (1 + exp(-x))`, also called swish.
+
+        Minus infinity gives NaN, as in PyTorch.
+        """
+        got = self._call("silu", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def sin(self, x: Value | TensorLike) -> Value:
+        """The sine of `x` in radians.
+
+        It is within 4 epsilons of the true value (1 for 16-bit floats) for every finite input. An infinity gives NaN.
+        """
+        got = self._call("sin", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def slice(
+        self,
+        input: Value | TensorLike,
+        *,
+        axes: Sequence[int],
+        starts: Sequence[int | str] = (),
+        ends: Sequence[int | str] = (),
+        decrease_axis: Sequence[int] = (),
+        infer_flags: Sequence[int] = (),
+    ) -> Value:
+        """`input[starts[i]:ends[i]]` along each `axes[i]`, with bounds read as Python reads them.
+
+        The axes in `decrease_axis` must then have size 1, and are removed. `infer_flags` is ignored.
+        """
+        got = self._call(
+            "slice",
+            {"input": input},
+            {"axes": axes, "starts": starts, "ends": ends, "decrease_axis": decrease_axis, "infer_flags": infer_flags},
+            {"out": None},
+        )
+        return got["out"]
+
+    def slice_grad(
+        self,
+        input: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        axes: Sequence[int],
+        starts: Sequence[int | str] = (),
+        ends: Sequence[int | str] = (),
+        decrease_axis: Sequence[int] = (),
+        infer_flags: Sequence[int] = (),
+    ) -> Value:
+        """The gradient of `slice`: zeros shaped like `input`, with `out_grad` in the sliced region.
+
+        Only the shape and dtype of `input` are read.
+        """
+        got = self._call(
+            "slice_grad",
+            {"input": input, "out_grad": out_grad},
+            {"axes": axes, "starts": starts, "ends": ends, "decrease_axis": decrease_axis, "infer_flags": infer_flags},
+            {"input_grad": None},
+        )
+        return got["input_grad"]
+
+    def softmax(self, x: Value | TensorLike, *, axis: int = -1) -> Value:
+        """`exp(x - max(x)) / sum(exp(x - max(x)))` along `axis`.
+
+        Minus infinity gives 0, so it serves as a mask. A row that holds NaN or plus infinity, or only minus infinity, is
+        NaN throughout.
+        """
+        got = self._call("softmax", {"x": x}, {"axis": axis}, {"out": None})
+        return got["out"]
+
+    def softmax_with_cross_entropy(
+        self,
+        logits: Value | TensorLike,
+        label: Value | TensorLike,
+        *,
+        axis: int = -1,
+        ignore_index: int = -100,
+    ) -> results.SoftmaxWithCrossEntropy[Value]:
+        """The softmax of `logits`, and each row's `loss = -log(softmax[label])`.
+
+        For logits `[N, C]`, `label` is `[N]` or `[N, 1]` and `loss` is `[N, 1]`. The loss is found from the logits, so it
+        stays finite where the softmax underflows. A row labelled `ignore_index` has loss 0; any other label outside
+        `[0, C)` is an error.
+        """
+        got = self._call(
+            "softmax_with_cross_entropy",
+            {"logits": logits, "label": label},
+            {"axis": axis, "ignore_index": ignore_index},
+            {"softmax": None, "loss": None},
+        )
+        return results.SoftmaxWithCrossEntropy(got.get("softmax"), got.get("loss"))
+
+    def softmax_with_cross_entropy_grad(
+        self,
+        label: Value | TensorLike,
+        softmax: Value | TensorLike,
+        loss_grad: Value | TensorLike,
+        *,
+        axis: int = -1,
+        ignore_index: int = -100,
+    ) -> Value:
+        """The gradient of `softmax_with_cross_entropy`: `(softmax - one_hot(label)) * loss_grad`.
+
+        `softmax` is the forward result. `label` and `loss_grad` are each `[N]` or `[N, 1]`. A row labelled `ignore_index`
+        gets zeros.
+        """
+        got = self._call(
+            "softmax_with_cross_entropy_grad",
+            {"label": label, "softmax": softmax, "loss_grad": loss_grad},
+            {"axis": axis, "ignore_index": ignore_index},
+            {"logits_grad": None},
+        )
+        return got["logits_grad"]
+
+    def split(self, x: Value | TensorLike, *, axis: int = 0, num: int = 0, sections: Sequence[int] = ()) -> list[Value]:
+        """`x` cut along `axis` into a list of consecutive pieces.
+
+        `sections` gives their sizes, of which one may be -1 for a remainder of at least 1. Without `sections` there are
+        `num` equal pieces.
+        """
+        got = self._call(
+            "split",
+            {"x": x},
+            {"axis": axis, "num": num, "sections": sections},
+            {"out": num or len(sections)},
+        )
+        return got["out"]
+
+    def sqrt(self, x: Value | TensorLike) -> Value:
+        """The square root of `x`.
+
+        A negative number gives NaN, and -0 gives -0.
+        """
+        got = self._call("sqrt", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def squeeze(self, x: Value | TensorLike, *, axes: Sequence[int] = ()) -> Value:
+        """`x` without its axes of size 1: those listed in `axes`, or all if none are.
+
+        A listed axis of another size is kept, without an error.
+        """
+        got = self._call("squeeze", {"x": x}, {"axes": axes}, {"out": None})
+        return got["out"]
+
+    def squeeze2(self, x: Value | TensorLike, *, axes: Sequence[int] = ()) -> results.Squeeze2[Value]:
+        """`x` without its axes of size 1: those listed in `axes`, or all if none are.
+
+        A listed axis of another size is kept, without an error.
+
+        The second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read.
+        """
+        got = self._call("squeeze2", {"x": x}, {"axes": axes}, {"out": None, "xshape": None})
+        return results.Squeeze2(got.get("out"), got.get("xshape"))
+
+    def squeeze2_grad(
+        self,
+        xshape: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        axes: Sequence[int] | None = None,
+    ) -> Value:
+        """The gradient of `squeeze2`: `out_grad` given the shape `xshape.shape[1:]`.
+
+        `axes` is ignored.
+        """
+        got = self._call("squeeze2_grad", {"xshape": xshape, "out_grad": out_grad}, {"axes": axes}, {"x_grad": None})
+        return got["x_grad"]
+
+    def squeeze_grad(
+        self,
+        x: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        axes: Sequence[int] | None = None,
+    ) -> Value:
+        """The gradient of `squeeze`: `out_grad` given the shape `x.shape`.
+
+        `axes` is ignored.
+        """
+        got = self._call("squeeze_grad", {"x": x, "out_grad": out_grad}, {"axes": axes}, {"x_grad": None})
+        return got["x_grad"]
+
+    def sub(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x - y`, with broadcasting.
+
+        Integers wrap.
+        """
+        got = self._call("sub", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def sum(self, x: Sequence[Value | TensorLike]) -> Value:
+        """`x[0] + x[1] + ...`, for a list of tensors of one shape.
+
+        Nothing is broadcast or reduced: for that, see `add` and `reduce_sum`. Integers wrap.
+        """
+        got = self._call("sum", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def tanh(self, x: Value | TensorLike) -> Value:
+        """The hyperbolic tangent of `x`.
+
+        It is within 4 epsilons of the true value (1 for 16-bit floats).
+        """
+        got = self._call("tanh", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def transfer_dtype(
+        self,
+        x: Value | TensorLike,
+        *,
+        out_dtype: DTypeLike,
+        in_dtype: DTypeLike | None = None,
+    ) -> Value:
+        """`x` converted to `out_dtype`, exactly as by `cast`.
+
+        Paddle gives this name to the casts that it inserts.
+        """
+        got = self._call("transfer_dtype", {"x": x}, {"out_dtype": out_dtype, "in_dtype": in_dtype}, {"out": None})
+        return got["out"]
+
+    def transpose(self, x: Value | TensorLike, *, perm: Sequence[int]) -> Value:
+        """`x` with its axes in the order `perm`: `out.shape[i] = x.shape[perm[i]]`."""
+        got = self._call("transpose", {"x": x}, {"perm": perm}, {"out": None})
+        return got["out"]

@@ -1,0 +1,68 @@
+# Written by scripts/generate_client.py. Change the operator's declaration, not this file.
+"""What operators with several outputs return. An output that was not asked for is None."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Conv2dGrad(NamedTuple, Generic[T]):
+    input_grad: T
+    filter_grad: T
+
+
+class Conv3dGrad(NamedTuple, Generic[T]):
+    input_grad: T
+    filter_grad: T
+
+
+class DepthwiseConv2dGrad(NamedTuple, Generic[T]):
+    input_grad: T
+    filter_grad: T
+
+
+class DynamicQuant(NamedTuple, Generic[T]):
+    out: T
+    scale: T
+    offset: T | None
+
+
+class Flatten2(NamedTuple, Generic[T]):
+    out: T
+    xshape: T
+
+
+class LayerNorm(NamedTuple, Generic[T]):
+    y: T
+    mean: T
+    variance: T
+
+
+class MatmulWithFlattenGrad(NamedTuple, Generic[T]):
+    x_grad: T
+    y_grad: T
+
+
+class PriorBox(NamedTuple, Generic[T]):
+    boxes: T
+    variances: T
+
+
+class Reshape2(NamedTuple, Generic[T]):
+    out: T
+    xshape: T
+
+
+class Sgd(NamedTuple, Generic[T]):
+    param_out: T
+    master_param_out: T | None
+
+
+class SoftmaxWithCrossEntropy(NamedTuple, Generic[T]):
+    softmax: T
+    loss: T
+
+
+class Squeeze2(NamedTuple, Generic[T]):
+    out: T
+    xshape: T

@@ -1,0 +1,49 @@
+import asyncio
+import inspect
+
+import httpx
+import pytest
+
+from tensorpost import AsyncClient, Client
+
+
+class Awaited:
+    """An `AsyncClient` whose calls look blocking, so that one test serves both clients."""
+
+    def __init__(self, target, runner):
+        self.target, self.runner = target, runner
+
+    def __getattr__(self, name):
+        return Awaited(getattr(self.target, name), self.runner)
+
+    def __call__(self, *args, **kwargs):
+        call = self.target(*args, **kwargs)
+        assert inspect.iscoroutine(call)
+        return self.runner.run(call)
+
+
+@pytest.fixture(params=["sync-sockets", "async-sockets", "sync-httpx", "async-httpx"])
+def connect(request):
+    """Makes clients of each kind in turn."""
+    closers = []
+
+    def make(url, *args, **options):
+        if request.param.startswith("sync"):
+            client = Client(url, *args, transport=httpx.HTTPTransport() if by_httpx else None, **options)
+            closers.append(client.close)
+        else:
+            transport = httpx.AsyncHTTPTransport() if by_httpx else None
+            client = Awaited(AsyncClient(url, *args, transport=transport, **options), runner)
+            closers.append(client.aclose)
+        return client
+
+    by_httpx = request.param.endswith("httpx")
+    with asyncio.Runner() as runner:
+        yield make
+        for close in closers:
+            close()
+
+
+@pytest.fixture
+def client(connect, server_url):
+    return connect(server_url)

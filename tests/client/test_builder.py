@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+import tensorpost_kernels
+from tensorpost import InvalidRequest, ProgramBuilder
+
+X = np.float32([[1, -2, 3], [0.5, 3, -6]])
+W = np.float32([[1, 2], [3, 4], [5, 6]])
+
+
+@pytest.fixture
+def p():
+    return ProgramBuilder()
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: (2 - x) * (x + X) / 4 - -x,
+        lambda x: X + 1 / x + np.float32(2) * x,
+        lambda x: W @ (x @ W),
+        lambda x: (x < 1) | ~(x > 2) & (x != 1),
+        lambda x: (x <= 1) & (x >= -2) | (x == X[1]),
+        lambda x: x[-1, 1:] + x[:, :2][0] + x[:][0, np.int64(-2)],
+    ],
+)
+def test_python_operators_mean_what_they_do_in_numpy(p, formula):
+    program = p.build(y=formula(p.placeholder("x", "float32", ["n", 3])))
+    np.testing.assert_array_equal(tensorpost_kernels.compile(program)({"x": X})["y"], formula(X), strict=True)
+
+
+def test_lists_and_several_outputs(p):
+    first, rest = p.ops.split(p.placeholder("x", "float32", ["n", 3]), axis=1, sections=[1, 2])
+    mean = p.ops.layer_norm(p.ops.concat([rest, first, X], axis=1)).mean
+    program = p.build({"a mean": p.ops.reshape(mean, shape=["n", 1])})
+    assert list(program["nodes"][-2]["outputs"]) == ["mean"]
+    np.testing.assert_allclose(tensorpost_kernels.compile(program)({"x": X})["a mean"], X.mean(1, keepdims=True))
+
+
+def test_an_array_is_one_constant_and_what_is_not_needed_is_left_out(p):
+    x = p.placeholder("constant_1", "float32", [2, 3])
+    p.ops.tanh(x) + W
+    program = p.build(y=p.node("add", {"x": x * X, "y": X})["out"])
+    assert [node["op"] for node in program["nodes"]] == ["mul", "add"]
+    assert list(program["constants"]) == ["constant_2"]
+
+
+def test_mistakes_are_named(p):
+    x = p.placeholder("x", "float32", [2])
+    y = -x
+    for mistake, message in [
+        (lambda: p.placeholder("x", "int8", []), "already has"),
+        (lambda: p.placeholder("z", "float31", []), "float32"),
+        (lambda: p.build(x=y), "has this name"),
+        (lambda: p.build(a=y, b=y), "already named"),
+        (lambda: p.build(a=p.ops.layer_norm(x)), "one value"),
+        (lambda: p.build(), "needs an output"),
+        (lambda: ProgramBuilder().ops.neg(x), "another program"),
+    ]:
+        with pytest.raises(InvalidRequest, match=message):
+            mistake()
+    for mistake in [lambda: bool(x > 0), lambda: list(x), lambda: x[::2], lambda: x[..., 0]]:
+        with pytest.raises(TypeError):
+            mistake()
