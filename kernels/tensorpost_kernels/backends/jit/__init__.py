@@ -1,5 +1,14 @@
-"""The `jit` back end: vector kernels, compiled for this processor on first use. Importing a module registers its own."""
+"""The `jit` back end: vector kernels, compiled for this processor on first use. Each module registers its own."""
 
-from . import elementwise, quantization
+from . import convolution, elementwise, movement, normalization, pooling, products, quantization, reductions
 
-__all__ = ["elementwise", "quantization"]
+__all__ = [
+    "convolution",
+    "elementwise",
+    "movement",
+    "normalization",
+    "pooling",
+    "products",
+    "quantization",
+    "reductions",
+]

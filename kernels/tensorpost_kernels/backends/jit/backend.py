@@ -19,3 +19,7 @@ def too_small(call: Call) -> str | None:
     if call.work <= _LEAST_AUTO_WORK:
         return f"a call of {call.work} operations is too small to be worth compiling for"
     return None
+
+
+def is_empty(call: Call) -> str | None:
+    return "it takes no empty tensors" if any(spec.size == 0 for spec in call.tensors) else None

@@ -1,0 +1,178 @@
+"""`pool2d` and its gradient."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorpost_tensors.dims import size, sizes
+from tensorpost_tensors.dtypes import Array
+
+from ...binding import Call
+from ...machine import threads
+from ...operators.pool import pool2d, pool2d_grad
+from ...windows import Pooling
+from ..base import Runner
+from .backend import JIT, SINGLES, is_empty, too_small
+from .groups import Group, group_kernel
+from .images import BAND_BYTES, Images, Strip, channels_first, clear, new_result, strip_tasks
+from .native.casts import cast
+from .native.ir import Value, Variable, constant, loop, select, smaller
+from .native.launch import NativeKernel, Task, ceil_div
+from .native.vectors import LANES, Pointer
+from .reductions import reduce_axes
+from .rows import Extreme
+
+
+class _Windows(NamedTuple):
+    """The `Spans` of each axis."""
+
+    rows: Any
+    columns: Any
+
+    def positions(self, first_row: Value, rows: Value, width: Value) -> Iterator[tuple[Value, Value, Value]]:
+        """Each output's row and column, and its offset in a scratch of these rows."""
+        for row in loop(first_row, first_row + rows):
+            for column in loop(width):
+                yield row, column, ((row - first_row) * width + column) * LANES
+
+    def lines(self, row: Value, column: Value, width: Value) -> Iterator[Iterator[Value]]:
+        """For each row of a window, its pixels."""
+        left, right = self.columns.lo[column], self.columns.hi[column]
+        for line in loop(self.rows.lo[row], self.rows.hi[row]):
+            yield loop(line * width + left, line * width + right)
+
+    def pixels(self, row: Value, column: Value, width: Value) -> Iterator[Value]:
+        for line in self.lines(row, column, width):
+            yield from line
+
+    def divisor(self, row: Value, column: Value) -> Value:
+        return cast(self.rows.divisor[row], "float32") * cast(self.columns.divisor[column], "float32")
+
+
+def _areas(call: Call) -> tuple[Any, Any]:
+    axes = call.attrs["pooling"].axes(call.inputs["x"].shape)
+    return axes[0].extent * axes[1].extent, axes[0].out * axes[1].out
+
+
+def _declines(call: Call) -> str | None:
+    return is_empty(call) or ("it takes planes of under 2^31 pixels" if _areas(call)[0] >= 2**31 else None)
+
+
+def _scratch(call: Call) -> int:
+    return 8 * LANES * int(sum(_areas(call))) * threads()
+
+
+_OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": _declines, "declines_auto": too_small, "scratch": _scratch}
+
+
+def _as_one_image(*batches: Array) -> list[Images]:
+    """Planes do not mix, so those of all images can share vectors, which matters when channels are few."""
+    if all(images.flags.c_contiguous for images in batches):
+        batches = tuple(images.reshape(1, -1, *images.shape[2:]) for images in batches)
+    return [Images.of(images) for images in batches]
+
+
+@group_kernel(pool2d, takes_followers=lambda call: False, **_OPTIONS)
+def _prepare(group: Group) -> Runner:
+    pooling: Pooling = group.call.attrs["pooling"]
+    [(name, spec)], windows = group.gives.items(), _Windows(*pooling.spans(group.call.inputs["x"].shape))
+    height, width = sizes(pooling.image(group.call.inputs["x"].shape).extents)
+    lo, hi, out_width = windows.rows.lo, windows.rows.hi, len(windows.columns.lo)
+    band = max(1, BAND_BYTES * len(lo) // (4 * LANES * max(height * width, len(lo) * out_width)))
+    band_pixels = int((hi[np.minimum(np.arange(0, len(lo), band) + band, len(lo)) - 1] - lo[::band]).max()) * width
+    is_global = len(lo) == out_width == 1 and all(
+        spans.hi[0] - spans.lo[0] == spans.divisor[0] == extent
+        for spans, extent in zip(windows, (height, width), strict=True)
+    )
+
+    def run(values: Mapping[Any, Any]) -> dict[Any, Array]:
+        x = channels_first(values[group.name("x")], pooling)
+        if is_global:
+            kind = "max" if pooling.pooling_type == "max" else "mean"
+            return {name: reduce_axes(x, (2, 3), kind, spec.dtype).reshape(sizes(spec.shape))}
+        prefer_last = group.in_program and not x.flags.c_contiguous
+        result, target = new_result(sizes(spec.shape), spec.dtype, pooling, prefer_last=prefer_last)
+        images, output = _as_one_image(x, target)
+        tasks = strip_tasks(images.data, ceil_div(len(lo), band), size(group.call.work), band_pixels + band * out_width)
+        _pool(tasks, images, output, windows, band, band_pixels, kind=pooling.pooling_type)
+        return {name: result}
+
+    return run
+
+
+@NativeKernel
+def _pool(
+    task: Task, images: Images, output: Images, windows: _Windows, band: Value, band_pixels: Value, *, kind: str
+) -> None:
+    strip = Strip.of(task, images, ceil_div(output.height, band))
+    first_row = strip.band * band
+    rows = smaller(output.height - first_row, band)
+    first_pixel = windows.rows.lo[first_row] * images.width
+    strip.load(task.scratch, images, first_pixel, windows.rows.hi[first_row + rows - 1] * images.width - first_pixel)
+    plane, results = task.scratch + first_pixel * -LANES, task.scratch + band_pixels * LANES
+    for row, column, at in windows.positions(first_row, rows, output.width):
+        if kind == "max":
+            largest = Extreme("max")
+            for pixel in windows.pixels(row, column, images.width):
+                largest.take(plane.load(pixel * LANES))
+            results.store(at, largest.in_each_lane())
+        else:
+            total = Variable(constant(0, "float32", LANES))
+            for line in windows.lines(row, column, images.width):
+                subtotal = Variable(constant(0, "float32", LANES))
+                for pixel in line:
+                    subtotal.value += plane.load(pixel * LANES)
+                total.value += subtotal.value
+            results.store(at, total.value / windows.divisor(row, column))
+    strip.store(output, first_row * output.width, rows * output.width, results)
+
+
+@JIT.kernel(pool2d_grad, **_OPTIONS)
+def _prepare_gradient(call: Call) -> Runner:
+    pooling: Pooling = call.attrs["pooling"]
+    spec, (area, out_area) = call.inputs["x"], _areas(call)
+    windows = _Windows(*pooling.spans(spec.shape))
+
+    def run(inputs: Mapping[str, Any]) -> dict[str, Array]:
+        result, target = new_result(spec.shape, spec.dtype, pooling)
+        x, incoming, sums = _as_one_image(
+            *(channels_first(inputs[name], pooling) for name in ("x", "out_grad")), target
+        )
+        tasks = strip_tasks(x.data, 1, size(call.work), area + 2 * out_area)
+        _spread(tasks, x if pooling.pooling_type == "max" else None, incoming, sums, windows)
+        return {"x_grad": result}
+
+    return run
+
+
+@NativeKernel
+def _spread(task: Task, x: Images | None, incoming: Images, result: Images, windows: _Windows) -> None:
+    """Add each incoming gradient to the first largest element of its window in `x`, or with no `x`, a share to each."""
+    strip, area, out_area = Strip.of(task, result), result.height * result.width, incoming.height * incoming.width
+    plane, gradients = task.scratch, task.scratch + area * LANES
+    winners = Pointer("int32", (gradients + out_area * LANES).name)
+    if x is not None:
+        strip.load(plane, x, 0, area)
+        for row, column, at in windows.positions(constant(0), incoming.height, incoming.width):
+            winners.store(at, _first_largest(plane, windows, row, column, result.width))
+    strip.load(gradients, incoming, 0, out_area)
+    clear(plane, area)
+    for row, column, at in windows.positions(constant(0), incoming.height, incoming.width):
+        gradient = gradients.load(at) / windows.divisor(row, column) if x is None else gradients.load(at)
+        winner = winners.load(at)
+        for pixel in windows.pixels(row, column, result.width):
+            share = gradient if x is None else select(winner.equals(cast(pixel, "int32")), gradient, 0)
+            plane.store(pixel * LANES, plane.load(pixel * LANES) + share)
+    strip.store(result, 0, area, plane)
+
+
+def _first_largest(plane: Pointer, windows: _Windows, row: Value, column: Value, width: Value) -> Value:
+    best = Variable(constant(-math.inf, "float32", LANES))
+    winner = Variable(cast(windows.rows.lo[row] * width + windows.columns.lo[column], "int32").spread(LANES))
+    for pixel in windows.pixels(row, column, width):
+        value = plane.load(pixel * LANES)
+        wins = ~(value <= best.value) & ~best.value.is_nan()  # NaN counts as the largest
+        best.value, winner.value = select(wins, value, best.value), select(wins, cast(pixel, "int32"), winner.value)
+    return winner.value
