@@ -106,14 +106,18 @@ class Admission:
         for lane in self.lanes:
             while lane.queue and lane.running < lane.width:
                 first = lane.queue[0]
-                if not self._fits(first.claim, first.nbytes):
-                    if not self.working:  # no job will end and make room, so the newest gives up its body
-                        lane.queue.pop().turn.set_exception(_overloaded("its memory is taken"))
+                if self._fits(first.claim, first.nbytes):
+                    lane.running += 1
+                    first.claim.working += first.nbytes
+                    self.working += first.nbytes
+                    lane.queue.popleft().turn.set_result(None)
+                elif self.working:
                     break
-                lane.running += 1
-                first.claim.working += first.nbytes
-                self.working += first.nbytes
-                lane.queue.popleft().turn.set_result(None)
+                else:  # no job will end and make room, so the newest gives up its body
+                    newest = lane.queue.pop()
+                    self.received -= newest.claim.received
+                    newest.claim.received = 0
+                    newest.turn.set_exception(_overloaded("its memory is taken"))
 
     def _fits(self, claim: Claim, nbytes: int) -> bool:
         small = claim.received + claim.working + nbytes <= _SMALL_CLAIM_BYTES

@@ -1,6 +1,7 @@
 """The one way in: guard a request, find its route, answer it, and account for it."""
 
 import logging
+import re
 import time
 from collections.abc import Sequence
 from functools import lru_cache
@@ -33,7 +34,8 @@ class Gateway:
     def __init__(self, app: ASGIApp, service: Service, routes: Sequence[APIRoute]) -> None:
         self.app = app
         self.service = service
-        self.routes = routes
+        # Starlette's patterns would drop a line break at the end of a name.
+        self.routes = [(re.compile(route.path_regex.pattern, re.DOTALL).fullmatch, route) for route in routes]
         self.guard = Guard(service.settings)
         self.match = lru_cache(maxsize=1024)(self._match)
 
@@ -57,8 +59,8 @@ class Gateway:
             self._record(exchange, route.path_format if route else "", status)
 
     def _match(self, method: str, path: str) -> tuple[APIRoute | None, dict[str, str]]:
-        for route in self.routes:
-            if method.replace("HEAD", "GET") in (route.methods or ()) and (found := route.path_regex.match(path)):
+        for matches, route in self.routes:
+            if method.replace("HEAD", "GET") in (route.methods or ()) and (found := matches(path)):
                 return route, found.groupdict()
         return None, {}
 
@@ -109,10 +111,10 @@ class Gateway:
         return status
 
     def _no_route(self, exchange: Exchange, path: str) -> TensorpostError:
-        methods = {method for route in self.routes if route.path_regex.match(path) for method in route.methods or ()}
+        methods = {method for matches, route in self.routes if matches(path) for method in route.methods or ()}
         if methods:
             return _wrong_method(exchange, path, sorted(methods))
-        hint = suggest(path, [route.path_format for route in self.routes])
+        hint = suggest(path, [route.path_format for _, route in self.routes])
         return NotFound(
             f"there is no route {quote(path)}. {hint} /docs lists them.".replace("  ", " "), code="unknown_route"
         )

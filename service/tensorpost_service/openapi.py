@@ -21,6 +21,7 @@ OperatorName = Annotated[str, _path("An operator's name or alias.", "add")]
 TensorName = Annotated[str, _path("1 to 200 of `A-Z a-z 0-9 . _ -`, not starting with a dot.", "example")]
 ProgramName = TensorName
 ModelName = Annotated[str, _path("A stored program, or else an operator.", "add")]
+ModelVersion = Annotated[str, _path("Always 1.", "1")]
 
 _PROBLEM = {"description": "A problem.", "content": {"application/problem+json": {"schema": ref("Problem")}}}
 

@@ -15,20 +15,21 @@ from .errors import InvalidRequest, MalformedBody, TooLarge, quote
 from .values import Formatted, Ref, bytes_of, document_of
 
 MAX_CONTAINERS = 2**20
-_LONG_TEXT_BYTES = 64 * 1024
+_BYTES_PER_MARK = {b",": 64, b'"': 32, b"[": 128, b"{": 384}
+_COUNTED_BYTES = 64 * 1024
 _CHUNK_VALUES = 3 * 2048  # a multiple of 3, so that pieces of base64 join without padding
 
 
 def decoded_bytes(body: bytes | bytearray | memoryview) -> int:
     """About the most memory that decoding `body` and reading its numbers into arrays can take."""
-    commas = lists = maps = 0
-    for start in range(0, len(body), _LONG_TEXT_BYTES):
-        text = bytes(body[start : start + _LONG_TEXT_BYTES])
-        commas, lists, maps = commas + text.count(b","), lists + text.count(b"["), maps + text.count(b"{")
-    if lists + maps > MAX_CONTAINERS:
-        detail = f"the JSON has {lists + maps} lists and objects, but may have at most {MAX_CONTAINERS}."
+    counts: Counter[bytes] = Counter()
+    for start in range(0, len(body), _COUNTED_BYTES):
+        text = bytes(body[start : start + _COUNTED_BYTES])
+        counts.update({mark: text.count(mark) for mark in _BYTES_PER_MARK})
+    if (containers := counts[b"["] + counts[b"{"]) > MAX_CONTAINERS:
+        detail = f"the JSON has {containers} lists and objects, but may have at most {MAX_CONTAINERS}."
         raise TooLarge(f"{detail} Send a tensor's data as one flat list, or use msgpack.", code="structure_limit")
-    return 4 * len(body) + 64 * commas + 128 * lists + 384 * maps
+    return 4 * len(body) + sum(_BYTES_PER_MARK[mark] * count for mark, count in counts.items())
 
 
 def decode(body: bytes | bytearray | memoryview) -> Any:

@@ -82,7 +82,7 @@ class _Reader:
             raise IndexError
         if kind is str:
             self.position = start + count
-            self.spend(4 * count)
+            self.spend(_VALUE_BYTES + 4 * count)
             return str(body[start : start + count], "utf-8")
         if kind is bytes:
             self.position = start + count

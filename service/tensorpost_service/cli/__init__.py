@@ -2,7 +2,7 @@
 
 import typer
 
-from . import serve
+from . import serve, upload
 
 app = typer.Typer(
     help="POST tensors, get results.",
@@ -13,6 +13,7 @@ app = typer.Typer(
 app.callback()(lambda: None)
 for command in [
     *serve.COMMANDS,
+    *upload.COMMANDS,
 ]:
     app.command()(command)
 

@@ -18,7 +18,7 @@ from ..stored import read_store, run_and_store, with_refs
 router = APIRouter(prefix="/v1/ops", tags=["operators"])
 
 _KEYS = Names("request key", ["inputs", "attrs", "backend", "outputs", "store"])
-_describe = cache(metadata.describe_operator)
+describe = cache(metadata.describe_operator)
 
 
 def use_operator(exchange: Exchange, name: str) -> Operator:
@@ -37,7 +37,7 @@ async def list_operators(exchange: Current) -> Any:
 @router.get("/{op}", **documented("Operator"))
 async def describe_operator(exchange: Current, op: OperatorName) -> Any:
     """An operator's inputs, outputs, attributes, legal dtypes and kernels."""
-    return _describe(use_operator(exchange, op))
+    return describe(use_operator(exchange, op))
 
 
 @router.post("/{op}", **documented("Result", body="Call", query=["data"]))

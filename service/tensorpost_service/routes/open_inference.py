@@ -1,0 +1,239 @@
+"""/v2: the Open Inference Protocol, in which every operator and stored program is a model."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from fastapi import APIRouter
+
+from tensorpost_kernels import dispatch
+from tensorpost_kernels.binding import each
+from tensorpost_kernels.declaration import Operator
+from tensorpost_kernels.jobs import Job
+from tensorpost_kernels.programs import Program
+from tensorpost_kernels.registry import OPERATORS
+from tensorpost_tensors import __version__, json_codec
+from tensorpost_tensors.errors import InvalidRequest, MalformedBody, NotFound, quote
+from tensorpost_tensors.values import Formatted
+
+from ..exchange import Current, Exchange
+from ..inference_codec import DATATYPES, Output, Request, read_request, write_reply
+from ..openapi import ModelName, ModelVersion, documented
+from ..store import check_name
+from ..stored import MAX_PAGE, on_store
+from .operators import describe, use_operator
+from .programs import load_program, prepare_run
+
+router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+Model = Operator | Program
+
+_VERSION = "1"
+_RESERVED = {"sequence_id", "sequence_start", "sequence_end", "priority", "timeout", "headers", "binary_data_output"}
+_LIST_ITEM = re.compile(r"(.+)\.([0-9]{1,9})")
+
+
+def _model_route(method: str, suffix: str, reply: str, body: str | None = None) -> Callable[[Endpoint], Endpoint]:
+    """Each route of a model also exists under its one version."""
+
+    def add(endpoint: Endpoint) -> Endpoint:
+        async def versioned(exchange: Current, name: ModelName, version: ModelVersion) -> Any:
+            if version != _VERSION:
+                raise NotFound(f"a model has only version {_VERSION}, not {quote(version)}.", code="unknown_version")
+            return await endpoint(exchange, name)
+
+        options = {"methods": [method], "description": endpoint.__doc__, **documented(reply, body)}
+        router.add_api_route(f"/models/{{name}}{suffix}", endpoint, **options)
+        name = f"{endpoint.__name__}_version"
+        router.add_api_route(f"/models/{{name}}/versions/{{version}}{suffix}", versioned, name=name, **options)
+        return endpoint
+
+    return add
+
+
+async def _find_model(exchange: Exchange, name: str) -> Model:
+    def find_program() -> Program | None:
+        with contextlib.suppress(NotFound):
+            return load_program(exchange.service, name)
+        return None
+
+    with contextlib.suppress(InvalidRequest):  # no program can have this name
+        check_name(name, "name")
+        if program := await on_store(exchange, find_program):
+            exchange.op = "program"
+            return program
+    try:
+        return use_operator(exchange, name)
+    except NotFound as error:
+        raise NotFound(f"no stored program has this name, and it is an {error.detail}", code="unknown_model") from None
+
+
+@router.get("", **documented("V2Server"))
+async def describe_server(exchange: Current) -> Any:
+    """The server's name, version and extensions."""
+    extensions = ["binary_tensor_data", "parameters", "model_configuration"]
+    return {"name": "tensorpost", "version": __version__, "extensions": extensions}
+
+
+@router.get("/health/live", **documented("V2Status"))
+async def check_server_live(exchange: Current) -> Any:
+    """As /healthz, but it needs the key."""
+    return {"live": True}
+
+
+@router.get("/health/ready", **documented("V2Status"))
+async def check_server_ready(exchange: Current) -> Any:
+    """As /readyz, but it needs the key."""
+    return {"ready": True}
+
+
+@router.post("/repository/index", **documented("V2Index"))
+async def list_models(exchange: Current) -> Any:
+    """Every operator and stored program."""
+    names = set(OPERATORS)
+    after: str | None = ""
+    while after is not None:
+        page, after = await on_store(exchange, partial(exchange.service.store.list_programs, after, MAX_PAGE))
+        names.update(page)
+    return [{"name": name, "version": _VERSION, "state": "READY", "reason": ""} for name in sorted(names)]
+
+
+@_model_route("GET", "/ready", "V2Status")
+async def check_model_ready(exchange: Current, name: ModelName) -> Any:
+    """200 if there is such a model."""
+    await _find_model(exchange, name)
+    return {"name": name, "ready": True}
+
+
+@_model_route("GET", "", "V2Model")
+async def describe_model(exchange: Current, name: ModelName) -> Any:
+    """A model's inputs and outputs. An operator shows one of its signatures, and takes any rank."""
+    model = await _find_model(exchange, name)
+    tensors = await exchange.check(partial(_tensors_of, model), brief=False)
+    platform = "tensorpost_operator" if isinstance(model, Operator) else "tensorpost_program"
+    return {"name": name, "versions": [_VERSION], "platform": platform, **tensors}
+
+
+@_model_route("GET", "/config", "V2Config")
+async def get_model_config(exchange: Current, name: ModelName) -> Any:
+    """A model's inputs and outputs, as Triton's configuration has them."""
+    described = await describe_model(exchange, name)
+    sides = {
+        side: [
+            {"name": tensor["name"], "data_type": f"TYPE_{tensor['datatype']}", "dims": tensor["shape"]}
+            for tensor in described[f"{side}s"]
+        ]
+        for side in ("input", "output")
+    }
+    return {"name": name, "platform": described["platform"], "backend": "tensorpost", "max_batch_size": 0, **sides}
+
+
+def _tensors_of(model: Model) -> dict[str, list[dict[str, Any]]]:
+    def entry(name: str, dtype: Any, shape: list[object]) -> dict[str, Any]:
+        sizes = [dim if isinstance(dim, int) else -1 for dim in shape]
+        return {"name": name, "datatype": DATATYPES[dtype], "shape": sizes}
+
+    sides = ("inputs", "outputs")
+    if isinstance(model, Program):
+        specs = model.describe()
+        return {
+            side: [entry(name, spec["dtype"], spec["shape"]) for name, spec in specs[side].items()] for side in sides
+        }
+    described = describe(model)
+    usual = max(described["signatures"], key=lambda signature: [*signature["inputs"].values()].count("float32"))
+    return {
+        side: [
+            entry(port["name"] + ".0" * (port["kind"] == "list"), usual[side][port["name"]], [None])
+            for port in described[side]
+        ]
+        for side in sides
+    }
+
+
+@_model_route("POST", "/infer", "V2Reply", body="V2Request")
+async def run_model(exchange: Current, name: ModelName) -> Any:
+    """Run a model. The request's parameters are an operator's attributes, and `backend`."""
+    request = await read_request(exchange)
+    model = await _find_model(exchange, name)
+    attrs = {key: value for key, value in request.parameters.items() if key not in _RESERVED and key[:7] != "triton_"}
+    backend = attrs.pop("backend", None)
+    if isinstance(model, Operator):
+        job, places = await exchange.check(partial(_prepare_operator, model, request, attrs, backend))
+    elif attrs:
+        raise InvalidRequest(f"a program takes no attributes, but got {quote([*attrs])}. Leave them out.", "parameters")
+    else:
+        cache_bytes, wanted = exchange.service.programs.capacity, [*request.outputs] or None
+        job = await exchange.check(
+            partial(prepare_run, model, cache_bytes, request.inputs, backend, wanted), brief=False
+        )
+        places = {name: (name, 0) for name in job.outputs}
+    results = await exchange.run(job)
+    outputs = [
+        _output(label, each(results[output])[index], request.outputs.get(label, request.binary_by_default))
+        for label, (output, index) in places.items()
+    ]
+    heading = {"model_name": name, "model_version": _VERSION, "parameters": {"backend": job.backend}}
+    return await write_reply(exchange, heading | ({} if request.id is None else {"id": request.id}), outputs)
+
+
+def _prepare_operator(
+    operator: Operator, request: Request, attrs: Mapping[str, Any], backend: object
+) -> tuple[Job[dict[str, Any]], dict[str, tuple[str, int]]]:
+    """The job, and for each name in the reply the output and the index in its list."""
+    asked = {label: _split(label) for label in request.outputs}
+    asked = {label: (operator.output_names.match(name, "outputs"), index) for label, (name, index) in asked.items()}
+    wanted = list(dict.fromkeys(name for name, _ in asked.values())) or None
+    job = dispatch.prepare(operator.name, _gather_lists(request.inputs), _read_attrs(operator, attrs), backend, wanted)
+    return job, dict(_places(asked or {name: (name, None) for name in job.outputs}, job.outputs))
+
+
+def _split(label: str) -> tuple[str, int | None]:
+    return (found[1], int(found[2])) if (found := _LIST_ITEM.fullmatch(label)) else (label, None)
+
+
+def _gather_lists(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """`x.0`, `x.1` and so on become the list `x`."""
+    gathered = {label: tensor for label, tensor in inputs.items() if _split(label)[1] is None}
+    for label in sorted(inputs.keys() - gathered.keys(), key=_split):
+        name, index = _split(label)
+        items = gathered.setdefault(name, [])
+        if not isinstance(items, list) or index != len(items):
+            detail = f"a list's tensors are numbered from .0 with no gap or repeat, but {quote(label)} breaks that."
+            raise InvalidRequest(detail, "inputs")
+        items.append(inputs[label])
+    return gathered
+
+
+def _read_attrs(operator: Operator, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The protocol's parameters cannot be lists, so a list may come as text that holds JSON."""
+    attrs = dict(operator.attribute_names.rekey(given, "parameters"))
+    for name, value in attrs.items():
+        if isinstance(value, str) and operator.attributes[name].type.endswith("[]") and len(value) < 2**17:
+            with contextlib.suppress(MalformedBody):
+                attrs[name] = json_codec.decode(value.encode(errors="replace"))
+    return attrs
+
+
+def _places(
+    asked: Mapping[str, tuple[str, int | None]], specs: Mapping[str, Any]
+) -> Iterator[tuple[str, tuple[str, int]]]:
+    for label, (name, index) in asked.items():
+        count = len(each(specs[name]))
+        if index is None and isinstance(specs[name], list):
+            yield from ((f"{label}.{item}", (name, item)) for item in range(count))
+        elif (index or 0) < count:
+            yield label, (name, index or 0)
+        else:
+            raise InvalidRequest(f"{quote(label)} is past the {count} tensors of {name}.", "outputs")
+
+
+def _output(label: str, tensor: Any, binary: bool) -> Output:
+    """The protocol has no formats, so a tensor in one travels as its flat buffer."""
+    if not isinstance(tensor, Formatted):
+        return Output(label, tensor, binary, {})
+    if tensor.indices is not None:
+        raise InvalidRequest("this protocol cannot carry a sparse tensor. Use /v1.", "parameters.format")
+    return Output(label, tensor.data.reshape(-1), binary, {"format": tensor.format, "shape": str(list(tensor.shape))})
