@@ -170,20 +170,27 @@ def infer(
 
 def detach(outputs: Mapping[str, Any], sources: list[Any]) -> dict[str, Any]:
     """The outputs, each copied if writing to it could fail or could change a source or another output."""
-    taken = [source.data if isinstance(source, Formatted) else source for source in sources]
-    taken = [source for source in taken if isinstance(source, np.ndarray)]
+    taken = {_owner(source) for source in sources}
+    return {name: _unshared(value, taken) for name, value in outputs.items()}
 
-    def own(value: Any) -> Any:
-        if isinstance(value, list):
-            return [own(item) for item in value]
-        if isinstance(value, Formatted):
-            return Formatted(own(value.data), value.shape, value.format, value.indices, value.pointers)
-        if not value.flags.writeable or any(np.may_share_memory(value, other) for other in taken):
-            return value.copy()
-        taken.append(value)
-        return value
 
-    return {name: own(value) for name, value in outputs.items()}
+def _owner(tensor: Any) -> int:
+    """The identity of the array that a tensor's data is a view of."""
+    array = tensor.data if isinstance(tensor, Formatted) else tensor
+    while isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
+        array = array.base
+    return id(array)
+
+
+def _unshared(value: Any, taken: set[int]) -> Any:
+    if isinstance(value, list):
+        return [_unshared(item, taken) for item in value]
+    if isinstance(value, Formatted):
+        return Formatted(_unshared(value.data, taken), value.shape, value.format, value.indices, value.pointers)
+    if (owner := _owner(value)) in taken or not value.flags.writeable:
+        return value.copy()
+    taken.add(owner)
+    return value
 
 
 def run(
