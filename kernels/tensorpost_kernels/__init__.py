@@ -1,11 +1,45 @@
-"""Operators and programs, run in this process with no server."""
+"""Operators, programs and verdicts, run in this process with no server, and the parts to extend them with."""
 
+from tensorpost_tensors.dims import Spec
 from tensorpost_tensors.errors import InvalidRequest, NotFound, TensorpostError, TooLarge
 from tensorpost_tensors.values import Formatted
 
-from . import operators as _operators  # noqa: F401
+from .accuracy import EXACT, FEW_ULP, Chip
 from .backends import jit as _jit  # noqa: F401
+from .backends.base import Backend
+from .binding import Call
+from .declaration import OneOf
 from .dispatch import run
+from .draws import Draw
+from .operators.types import Anything, Float, Number
+from .plugins import load_plugins as _load_plugins
 from .programs import compile
+from .registry import operator
+from .verification import cases, check, verify
 
-__all__ = ["Formatted", "InvalidRequest", "NotFound", "TensorpostError", "TooLarge", "compile", "run"]
+__all__ = [
+    "EXACT",
+    "FEW_ULP",
+    "Anything",
+    "Backend",
+    "Call",
+    "Chip",
+    "Draw",
+    "Float",
+    "Formatted",
+    "InvalidRequest",
+    "NotFound",
+    "Number",
+    "OneOf",
+    "Spec",
+    "TensorpostError",
+    "TooLarge",
+    "cases",
+    "check",
+    "compile",
+    "operator",
+    "run",
+    "verify",
+]
+
+_load_plugins()  # last, because a plugin imports the names above

@@ -11,6 +11,8 @@ from functools import cached_property
 from tensorpost_tensors.dims import Shape, sizes
 from tensorpost_tensors.dtypes import NUMPY, Array, DType
 
+from .shapes import region
+
 MAX_AXES = MAX_BLOCKS = 12  # as in oneDNN
 _ASCEND_BLOCK_BYTES, _FRACTAL_ROWS = 32, 16
 
@@ -96,7 +98,7 @@ class Blocking:
         """Views of the buffer and of the plain array that hold the same elements, and between them all."""
         cuts = [list(_cuts(0, dim, radices)) for dim, radices in zip(plain.shape, self._radices, strict=True)]
         for box, runs in self._boxes(buffer, plain.shape, cuts):
-            yield box, plain[(*runs, ...)].reshape(box.shape)  # splitting axes never copies
+            yield box, region(plain, runs).reshape(box.shape)  # splitting axes never copies
 
     def padding(self, buffer: Array, shape: tuple[int, ...]) -> Iterator[Array]:
         """Views of the buffer that together cover its padding. They may overlap."""
@@ -118,7 +120,7 @@ class Blocking:
         by_axis = sorted(range(len(stored)), key=lambda position: stored[position][1])
         digits = buffer.reshape([size for size, _ in stored]).transpose(by_axis)
         for chosen in itertools.product(*cuts):
-            yield digits[(*itertools.chain(*(box for box, _ in chosen)), ...)], [run for _, run in chosen]
+            yield region(digits, [digit for box, _ in chosen for digit in box]), [run for _, run in chosen]
 
 
 def _cuts(start: int, stop: int, radices: list[int], base: int = 0) -> Iterator[Cut]:

@@ -16,13 +16,15 @@ from tensorpost_tensors.dims import Dim, Shape
 from tensorpost_tensors.dtypes import DType
 from tensorpost_tensors.names import Names
 
+from .accuracy import Accuracy
 from .attributes import REQUIRED, Attribute
 
 T = TypeVar("T")
 Lazy = Callable[[], T]
 """Marks an output that is computed only if it is asked for."""
 
-ShapeRule = Callable[..., Shape | list[Shape] | Mapping[str, Shape]]
+ShapeRule = TypeVar("ShapeRule", bound=Callable[..., Shape | list[Shape] | Mapping[str, Shape]])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Rule:
@@ -94,13 +96,14 @@ class Operator:
         output: str = "out",
         widen: bool = True,
         format_attribute: str | None = None,
+        accuracy: Accuracy | None = None,
     ) -> None:
         """Declare the operator that `reference` defines.
 
         It returns one tensor, named `output`, or a named tuple of several. With `widen` it is given 16-bit floats as
         float32. Whatever it returns is converted once to the declared dtype, and then laid out in the format that the
         attribute `format_attribute` names, if there is one. `spellings` maps other names for its inputs, outputs and
-        attributes to the proper ones.
+        attributes to the proper ones. `accuracy` is the accuracy rule, if it does not depend on the data.
         """
         self.reference = Rule(reference)
         self.name = name or reference.__name__
@@ -112,6 +115,8 @@ class Operator:
         self.format_attribute = format_attribute
         self.shape_rule: Rule | None = None
         self.work_rule: Rule | None = None
+        self.accuracy_rule: Accuracy | Rule | None = accuracy
+        self.case_hint: Callable[..., object] | None = None
 
         hints = get_type_hints(reference, include_extras=True)
         self.inputs: dict[str, Port] = {}
@@ -148,6 +153,23 @@ class Operator:
         """
         self.work_rule = Rule(rule)
         return rule
+
+    def accuracy(self, rule: Function) -> Function:
+        """Attach the rule for how far a sound kernel's result may be from the truth.
+
+        It is given the inputs, with floats as float64, and the `chip`. It returns the error that may build up before
+        the result is rounded: an array, an `Accuracy`, or a map from output names to those.
+        """
+        self.accuracy_rule = Rule(rule)
+        return rule
+
+    def cases(self, hint: Function) -> Function:
+        """Attach the hint that draws a test vector's shapes and attributes from a `Draw`.
+
+        Without one, the inputs broadcast together.
+        """
+        self.case_hint = hint
+        return hint
 
     def with_groups(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes, and beside them each dataclass that gathers some."""

@@ -110,3 +110,8 @@ def require_indices(name: str, indices: Array, start: int, stop: int) -> None:
         stray = int(indices.max() if int(indices.max()) >= stop else indices.min())
         legal = f"each must be from {start} to {stop - 1}" if stop else "the axis is empty"
         raise InvalidRequest(f"{name} holds the index {stray}, but {legal}.", f"inputs.{name}", code="invalid_data")
+
+
+def region(array: Array, cuts: Sequence[slice]) -> Array:
+    """A view of part of an array, even of a 0-d one."""
+    return array[tuple(cuts)] if cuts else array

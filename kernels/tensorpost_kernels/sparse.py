@@ -38,7 +38,7 @@ def positions(tensor: Formatted, field: str) -> Array:
         pointers = part("pointers", (shape[0] + 1,), "one more than the rows")
         if pointers[0] != 0 or int(pointers[-1]) != count or (pointers[1:] < pointers[:-1]).any():
             raise fault("pointers", f"pointers must start at 0, never fall, and end at the number of values, {count}.")
-        rows = np.repeat(np.arange(shape[0]), np.diff(pointers.astype(np.int64)))
+        rows = np.repeat(np.arange(shape[0]), (pointers[1:] - pointers[:-1]).astype(np.int64))
         indices = [rows, part("indices", (count,), "a column for each value")]
     elif tensor.pointers is not None:
         raise fault("pointers", 'coo has no pointers. Leave them out, or use "csr".')

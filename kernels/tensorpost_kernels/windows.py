@@ -63,6 +63,10 @@ class Sliding:
     def channels_last(self) -> bool:
         return self.data_format.endswith("C")
 
+    @property
+    def channel_axis(self) -> int:
+        return self.data_format.index("C")
+
     def image(self, shape: Shape) -> Image:
         return Image(shape[0], shape[-1], shape[1:-1]) if self.channels_last else Image(shape[0], shape[1], shape[2:])
 

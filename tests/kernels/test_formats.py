@@ -43,7 +43,8 @@ def test_worked_offsets(tag, offset, length):
     ("name", "tag", "dtype"),
     [
         *[(name, tag, "float32") for name, tag in map(str.split, [
-            "x a", "nc ab", "oi ab", "io ba", "nwc acb", "nchw abcd", "oihw abcd", "nhwc acdb", "ohwi acdb", "hwio cdba",
+            "x a", "nc ab", "oi ab", "io ba", "nwc acb", "nchw abcd", "oihw abcd", "nhwc acdb", "ohwi acdb",
+            "hwio cdba",
             "chwn bcda", "ihwo bcda", "ncdhw abcde", "goihw abcde", "ndhwc acdeb", "nChw8c aBcd8b", "nChw16c aBcd16b",
             "OIhw8i8o ABcd8b8a", "Ohwi8o Acdb8a", "gOIhw4i4o aBCde4c4b", "ntc bac", "ND abc", "NC1HWC0 aBcd8b",
         ])],
@@ -70,9 +71,8 @@ def test_fractal_nz_has_the_stored_shape_that_ascend_documents():
 def tagged_shapes(draw):
     letters = "abcde"[: draw(st.integers(1, 5))]
     blocks = draw(st.lists(st.tuples(st.integers(1, 5), st.sampled_from(letters)), max_size=4))
-    outer = [
-        letter.upper() if letter in dict(map(reversed, blocks)) else letter for letter in draw(st.permutations(letters))
-    ]
+    blocked = {letter for _, letter in blocks}
+    outer = [letter.upper() if letter in blocked else letter for letter in draw(st.permutations(letters))]
     shape = tuple(draw(st.integers(0, 40 // len(letters) ** 2 + 3)) for _ in letters)
     return "".join(outer) + "".join(f"{size}{letter}" for size, letter in blocks), shape
 
@@ -127,7 +127,8 @@ def test_every_padding_value_is_checked():
     [
         ("any", "choose"), ("undef", "absent"), ("opaque", "private"), ("", "empty"), ("aa", "once"), ("ac", "once"),
         ("aB", "capital"), ("ab8b", "capital"), ("aB8c", "capital"), ("aB0b", "blocks as"), ("aB8", "blocks as"),
-        ("aB8B", "blocks as"), ("ab\n", "blocks as"), ("nchw", "rank 4"), ("NC1HWC0", "rank 4"), ("aB" + "2b" * 13, "12"),
+        ("aB8B", "blocks as"), ("ab\n", "blocks as"), ("nchw", "rank 4"), ("NC1HWC0", "rank 4"),
+        ("aB" + "2b" * 13, "12"),
     ],
 )  # fmt: skip
 def test_a_bad_format_is_refused_with_the_reason(format, reason):

@@ -11,6 +11,7 @@ from tensorpost_tensors.dtypes import ALL, DType
 from ..binding import Call
 from ..declaration import Operator
 from ..formats import Copy
+from ..registry import find_operator
 
 Runner = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 """Computes a call's wanted outputs from its plain inputs, both by name. It never writes to an input."""
@@ -72,11 +73,12 @@ class Backend:
             raise ValueError(f"the back end name {self.name!r} is taken")
         BACKENDS[self.name] = self
 
-    def kernel(self, *operators: Operator, **options: Any) -> Callable[[Prepare], Prepare]:
-        """Register the decorated function as the `prepare` of a `Kernel` for these operators."""
+    def kernel(self, *operators: Operator | str, **options: Any) -> Callable[[Prepare], Prepare]:
+        """Register the decorated function as the `prepare` of a `Kernel` for these operators, or names of them."""
+        found = [each if isinstance(each, Operator) else find_operator(each) for each in operators]
 
         def register(prepare: Prepare) -> Prepare:
-            self.kernels |= dict.fromkeys(operators, Kernel(prepare, **options))
+            self.kernels |= dict.fromkeys(found, Kernel(prepare, **options))
             return prepare
 
         return register

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorpost_tensors.dims import size
 from tensorpost_tensors.dtypes import HALVES, NAMES, Array, convert
+from tensorpost_tensors.errors import TensorpostError
 
 from ..binding import Call
 from .base import Backend, Kernel, Status
@@ -25,9 +26,12 @@ def evaluate(call: Call, inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 def run_reference(call: Call, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """Widen, compute, and round once."""
-    if call.operator.widen:
-        inputs = {name: _widen(value) for name, value in inputs.items()}
-    return {name: _narrow(value, call.outputs[name]) for name, value in evaluate(call, inputs).items()}
+    return {name: _narrow(value, call.outputs[name]) for name, value in evaluate(call, widened(call, inputs)).items()}
+
+
+def widened(call: Call, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The inputs as the reference takes them."""
+    return {name: _widen(value) for name, value in inputs.items()} if call.operator.widen else inputs
 
 
 def _widen(value: Array | list[Array]) -> Any:
@@ -39,7 +43,10 @@ def _widen(value: Array | list[Array]) -> Any:
 def _narrow(value: Any, spec: Any) -> Any:
     if isinstance(spec, list):
         return [_narrow(item, item_spec) for item, item_spec in zip(value, spec, strict=True)]
-    return np.asarray(convert(np.asarray(value), spec.dtype), order="C")
+    array = np.asarray(value)
+    if array.shape != spec.shape:
+        raise TensorpostError(f"a reference gave the shape {list(array.shape)} where its shape rule promised {spec}.")
+    return np.asarray(convert(array, spec.dtype), order="C")
 
 
 def _scratch(call: Call) -> int:

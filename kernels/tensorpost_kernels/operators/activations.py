@@ -7,6 +7,8 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec
 from tensorpost_tensors.dtypes import Array
 
+from ..accuracy import EXACT_BUT_ZEROS, Bound, Chip, smallest_normal
+from ..draws import Draw
 from ..registry import operator
 from ..shapes import require_shape
 from .types import Float, wide
@@ -27,7 +29,7 @@ def _erfc(x: Array) -> Array:
     return result.reshape(x.shape)
 
 
-@operator(aliases=["paddle.relu"])
+@operator(aliases=["paddle.relu"], accuracy=EXACT_BUT_ZEROS)
 def relu(x: Float) -> Float:
     """`max(x, 0)`.
 
@@ -36,7 +38,7 @@ def relu(x: Float) -> Float:
     return np.where(x <= 0, 0, x)
 
 
-@operator(aliases=["paddle.relu_grad"], output="x_grad")
+@operator(aliases=["paddle.relu_grad"], output="x_grad", accuracy=EXACT_BUT_ZEROS)
 def relu_grad(out: Float, out_grad: Float) -> Float:
     """The gradient of `relu`: `out_grad` where `out > 0`, and otherwise +0.
 
@@ -49,6 +51,12 @@ def relu_grad(out: Float, out_grad: Float) -> Float:
 def _(out: Spec, out_grad: Spec) -> Shape:
     require_shape("out_grad", out_grad, out.shape, "that of out")
     return out.shape
+
+
+@relu_grad.cases
+def _(draw: Draw) -> None:
+    shape = draw.tensor("out", draw.dims(), lambda rng, shape, inputs: np.maximum(rng.standard_normal(shape), 0))
+    draw.tensor("out_grad", shape)
 
 
 @operator(aliases=["paddle.sigmoid"])
@@ -66,6 +74,13 @@ def silu(x: Float) -> Float:
     return np.asarray(x * _logistic(wide(x)))
 
 
+@sigmoid.accuracy
+@silu.accuracy
+def _(x: Array, chip: Chip) -> Bound:
+    # The formula's exponential overflows, or is flushed, where the logistic function is below the normal numbers.
+    return Bound(smallest_normal(chip.working) * np.maximum(np.abs(x), 1) * (x < -1), few_ulp=True)
+
+
 @operator(aliases=["paddle.gelu"])
 def gelu(x: Float, *, approximate: bool = False) -> Float:
     """The Gaussian error linear unit.
@@ -80,3 +95,9 @@ def gelu(x: Float, *, approximate: bool = False) -> Float:
     if approximate:
         return np.asarray(x * _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)))
     return np.asarray(x * (_erfc(np.asarray(-x * math.sqrt(0.5))) / 2))
+
+
+@gelu.accuracy
+def _(x: Array, chip: Chip) -> Bound:
+    # Kernels form 1 + erf or 1 + tanh, whose error is a few units of 1 however small the sum is.
+    return Bound(chip.steps(8, x), few_ulp=True)

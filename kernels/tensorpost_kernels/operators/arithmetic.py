@@ -6,13 +6,14 @@ from tensorpost_tensors.dims import Shape, Spec, whole_number
 from tensorpost_tensors.dtypes import FLOATS, NAMES, NUMPY, Array, DType, working
 from tensorpost_tensors.literals import round_number
 
+from ..accuracy import EXACT, EXACT_BUT_ZEROS
 from ..attributes import Scalar
 from ..registry import operator
 from ..shapes import bad_attribute
 from .types import Float, Number
 
 
-@operator(aliases=["elewise.add"])
+@operator(aliases=["elewise.add"], accuracy=EXACT)
 def add(x: Number, y: Number) -> Number:
     """`x + y`, with broadcasting.
 
@@ -21,7 +22,7 @@ def add(x: Number, y: Number) -> Number:
     return np.asarray(x + y)
 
 
-@operator(aliases=["elewise.sub"])
+@operator(aliases=["elewise.sub"], accuracy=EXACT)
 def sub(x: Number, y: Number) -> Number:
     """`x - y`, with broadcasting.
 
@@ -30,7 +31,7 @@ def sub(x: Number, y: Number) -> Number:
     return np.asarray(x - y)
 
 
-@operator(aliases=["elewise.mul"])
+@operator(aliases=["elewise.mul"], accuracy=EXACT)
 def mul(x: Number, y: Number) -> Number:
     """`x * y` element by element, with broadcasting.
 
@@ -39,7 +40,7 @@ def mul(x: Number, y: Number) -> Number:
     return np.asarray(x * y)
 
 
-@operator(aliases=["elewise.realdiv"])
+@operator(aliases=["elewise.realdiv"], accuracy=EXACT)
 def realdiv(x: Float, y: Float) -> Float:
     """`x / y`, with broadcasting.
 
@@ -48,7 +49,7 @@ def realdiv(x: Float, y: Float) -> Float:
     return np.asarray(x / y)
 
 
-@operator(aliases=["elewise.neg"])
+@operator(aliases=["elewise.neg"], accuracy=EXACT)
 def neg(x: Number) -> Number:
     """`-x`.
 
@@ -57,7 +58,7 @@ def neg(x: Number) -> Number:
     return np.asarray(-x)
 
 
-@operator(aliases=["paddle.maximum", "elementwise_max"])
+@operator(aliases=["paddle.maximum", "elementwise_max"], accuracy=EXACT_BUT_ZEROS)
 def maximum(x: Number, y: Number) -> Number:
     """`max(x, y)`, with broadcasting.
 
@@ -66,7 +67,7 @@ def maximum(x: Number, y: Number) -> Number:
     return np.where((x == 0) & (y == 0), x + y, np.maximum(x, y))
 
 
-@operator(aliases=["paddle.minimum", "elementwise_min"])
+@operator(aliases=["paddle.minimum", "elementwise_min"], accuracy=EXACT_BUT_ZEROS)
 def minimum(x: Number, y: Number) -> Number:
     """`min(x, y)`, with broadcasting.
 
@@ -75,7 +76,7 @@ def minimum(x: Number, y: Number) -> Number:
     return np.where((x == 0) & (y == 0), -(-x - y), np.minimum(x, y))
 
 
-@operator(aliases=["elewise.muls"])
+@operator(aliases=["elewise.muls"], accuracy=EXACT)
 def muls(x: Number, *, var_attr: Scalar = 0.0) -> Number:
     """`x * var_attr`, for a number `var_attr`.
 

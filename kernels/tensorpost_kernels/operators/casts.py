@@ -2,11 +2,12 @@
 
 from tensorpost_tensors.dtypes import DType, convert
 
+from ..accuracy import EXACT
 from ..registry import operator
 from .types import Anything, Converted
 
 
-@operator(aliases=["elewise.cast", "paddle.cast"], widen=False)
+@operator(aliases=["elewise.cast", "paddle.cast"], widen=False, accuracy=EXACT)
 def cast(x: Anything, *, out_dtype: DType, in_dtype: DType | None = None) -> Converted:
     """`x` converted to `out_dtype`.
 
@@ -22,4 +23,5 @@ transfer_dtype = operator(
     aliases=["paddle.transfer_dtype"],
     doc="`x` converted to `out_dtype`, exactly as by `cast`.\n\nPaddle gives this name to the casts that it inserts.",
     widen=False,
+    accuracy=EXACT,
 )(cast.reference.function)

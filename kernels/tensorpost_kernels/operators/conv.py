@@ -9,10 +9,14 @@ import numpy as np
 from tensorpost_tensors.dims import Dim, Shape, Spec, product, sizes
 from tensorpost_tensors.dtypes import NAMES, Array, convert
 
+from ..accuracy import Bound, Chip
 from ..declaration import Lazy
+from ..draws import Draw
+from ..jobs import checkpoint
 from ..registry import operator
 from ..shapes import bad_attribute, bad_input, require_rank, require_shape
 from ..windows import Convolution, Convolution3d
+from .pool import draw_sliding
 from .types import Float
 
 _BLOCK_ELEMENTS = 2**19
@@ -46,6 +50,7 @@ class _Windows:
         total = math.prod(self.extents)
         taps = np.indices([axis[1] for axis in self.axes]).reshape(len(self.axes), -1, 1)
         for start in range(0, total, self.positions):
+            checkpoint()
             stop = min(start + self.positions, total)
             outputs = np.unravel_index(np.arange(start, stop), self.extents)
             source, padding = np.zeros((), np.int64), np.zeros((), bool)
@@ -185,6 +190,36 @@ def _work(filter: Spec, output: Spec) -> Dim:
     return 2 * output.size * product(filter.shape[1:])
 
 
+@conv2d.accuracy
+@depthwise_conv2d.accuracy
+@conv3d.accuracy
+def _(input: Array, filter: Array, conv: Convolution, chip: Chip) -> Bound:
+    def multiply(rows: Array, images: Array) -> Array:
+        return convolve(images, rows.reshape(filter.shape), conv)
+
+    return chip.bound(chip.products(multiply, filter.reshape(len(filter), -1), input, conv.channel_axis))
+
+
+@conv2d.cases
+@depthwise_conv2d.cases
+@conv3d.cases
+def _draw_convolution(draw: Draw) -> None:
+    layout = draw.attr("data_format")
+    rank, depthwise = len(layout) - 2, draw.operator.name.startswith("depthwise")
+    groups = draw.attrs.get("groups") or (draw.size(17) if depthwise else draw.pick(1, 1, 2, 3))
+    groups = groups if "groups" in draw.attrs or draw.varies("groups") else 1
+    channels = groups * draw.given("filter", 1, 1 if depthwise else draw.size(17))
+    extents = [*(draw.between(3, 8) for _ in range(rank - 1)), draw.size(33 if rank == 2 else 9) + 2]
+    shape = (draw.batch(), *extents, channels) if layout.endswith("C") else (draw.batch(), channels, *extents)
+    channels = draw.tensor("input", shape)[layout.index("C")]
+    groups = draw.attr("groups", channels // draw.given("filter", 1, 1 if depthwise else max(channels // groups, 1)))
+    filters = groups * (draw.between(1, 2) if depthwise else draw.size(17))
+    # Kernels differ on whether an infinite weight meets the padding, so the filter stays finite.
+    draw.tensor("filter", (filters, channels // groups, *(draw.pick(1, 2, 3, 3, 5) for _ in range(rank))), "finite")
+    draw.attr("dilations", [1] * rank, [1] * rank, [draw.between(1, 2) for _ in range(rank)])
+    draw_sliding(draw, rank)
+
+
 class ConvGradients(NamedTuple):
     input_grad: Lazy[Float]
     filter_grad: Lazy[Float]
@@ -236,3 +271,33 @@ def _(input: Spec, filter: Spec, output_grad: Spec, conv: Convolution) -> dict[s
 @conv3d_grad.work
 def _(filter: Spec, output_grad: Spec, input_grad: Spec | None, filter_grad: Spec | None) -> Dim:
     return _work(filter, output_grad) * ((input_grad is not None) + (filter_grad is not None))
+
+
+@conv2d_grad.accuracy
+@depthwise_conv2d_grad.accuracy
+@conv3d_grad.accuracy
+def _(input: Array, filter: Array, output_grad: Array, conv: Convolution, chip: Chip) -> dict[str, Lazy[Bound]]:
+    by_channel = filter.reshape(conv.groups, len(filter) // conv.groups, filter.shape[1], -1).swapaxes(1, 2)
+    by_filter = np.moveaxis(output_grad, conv.channel_axis, 0)
+
+    def for_input(rows: Array, incoming: Array) -> Array:
+        weights = rows.reshape(by_channel.shape).swapaxes(1, 2).reshape(filter.shape)
+        return input_gradient(input, weights, incoming, conv)
+
+    def for_filter(rows: Array, images: Array) -> Array:
+        return filter_gradient(images, filter, np.moveaxis(rows.reshape(by_filter.shape), 0, conv.channel_axis), conv)
+
+    weights = by_channel.reshape(input.shape[conv.channel_axis], -1)
+    incoming = by_filter.reshape(len(filter), output_grad.size // len(filter))
+    return {
+        "input_grad": lambda: chip.bound(chip.products(for_input, weights, output_grad, conv.channel_axis)),
+        "filter_grad": lambda: chip.bound(chip.products(for_filter, incoming, input, 0)),
+    }
+
+
+@conv2d_grad.cases
+@depthwise_conv2d_grad.cases
+@conv3d_grad.cases
+def _(draw: Draw) -> None:
+    _draw_convolution(draw)
+    draw.tensor("output_grad", draw.result_of(conv3d if draw.operator is conv3d_grad else conv2d, "output"), "finite")

@@ -10,8 +10,10 @@ from tensorpost_tensors.dims import Shape, Spec
 from tensorpost_tensors.dtypes import Array
 from tensorpost_tensors.errors import quote
 
+from ..accuracy import Bound, Chip
 from ..attributes import Floats
 from ..declaration import OneOf
+from ..draws import Draw
 from ..registry import operator
 from ..shapes import bad_attribute, bad_input, require_length, require_rank
 
@@ -115,3 +117,25 @@ def _(input: Spec, image: Spec, anchors: Anchors) -> Shape:
         if most <= least:
             raise bad_attribute("max_sizes", f"each of max_sizes must exceed its min size, but {most} <= {least}.")
     return (*input.shape[2:], _boxes_per_cell(anchors), 4)
+
+
+@prior_box.accuracy
+def _(input: Array, image: Array, anchors: Anchors, chip: Chip) -> dict[str, Bound]:
+    if 0 in input.shape[2:]:
+        return {"boxes": Bound(), "variances": Bound()}
+    reach = (np.abs(anchors.centres(input, image)) + anchors.sizes() / 2) / image.shape[:1:-1]
+    return {"boxes": Bound(chip.steps(8, np.tile(reach, 2))), "variances": Bound()}
+
+
+@prior_box.cases
+def _(draw: Draw) -> None:
+    draw.tensor("input", (1, 2, draw.batch(), draw.size(17)))
+    draw.tensor("image", (1, 1, draw.between(20, 40), draw.between(20, 40)))
+    largest = draw.attrs.get("max_sizes")
+    smallest = draw.attr("min_sizes", *([[size / 2 for size in largest]] if largest else [[4.0], [2.5, 9.0]]))
+    draw.attr("max_sizes", [], [2 * size for size in smallest])
+    draw.attr("aspect_ratios", [], [2.0], [2.0, 0.5, 3.0])
+    draw.attr("variances", [0.1, 0.1, 0.2, 0.2])
+    draw.attr("step_w", 0.0, 8.0, 2.5)
+    draw.attr("step_h", 0.0, 8.0, 3.0)
+    draw.attr("offset", 0.5, 0.0, 0.3)

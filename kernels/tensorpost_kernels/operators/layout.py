@@ -1,6 +1,7 @@
 """Operators that move elements and compute nothing."""
 
 import itertools
+import string
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,8 +11,10 @@ from tensorpost_tensors.dims import MAX_LIST_LENGTH, Dim, Shape, Spec, Symbol, d
 from tensorpost_tensors.dtypes import INTEGERS, Array
 from tensorpost_tensors.errors import TooLarge, quote
 
+from ..accuracy import EXACT
 from ..attributes import Dims, Ints
 from ..declaration import OneOf
+from ..draws import Draw, whole_numbers
 from ..registry import operator
 from ..shapes import (
     axis_within,
@@ -19,6 +22,7 @@ from ..shapes import (
     bad_input,
     distinct_axes,
     known_dim,
+    region,
     require_indices,
     require_length,
     require_rank,
@@ -30,7 +34,7 @@ from .types import Anything
 Index = Annotated[Array, OneOf(INTEGERS)]
 
 
-@operator(widen=False, format_attribute="format")
+@operator(widen=False, format_attribute="format", accuracy=EXACT)
 def reorder(x: Anything, *, format: str | None = None) -> Anything:
     """`x` in the memory format `format`, or plain if none is given.
 
@@ -40,7 +44,14 @@ def reorder(x: Anything, *, format: str | None = None) -> Anything:
     return x
 
 
-@operator(aliases=["paddle.transpose"], spellings={"axis": "perm"}, widen=False)
+@reorder.cases
+def _(draw: Draw) -> None:
+    rank = len(draw.tensor("x", draw.dims()))
+    plain = string.ascii_lowercase[:rank]
+    draw.attr("format", "ND", plain[::-1], f"{plain.title()}8a", "NC1HWC0", "FRACTAL_NZ", "nChw16c", "csr", "coo")
+
+
+@operator(aliases=["paddle.transpose"], spellings={"axis": "perm"}, widen=False, accuracy=EXACT)
 def transpose(x: Anything, *, perm: Ints) -> Anything:
     """`x` with its axes in the order `perm`: `out.shape[i] = x.shape[perm[i]]`."""
     return x.transpose(perm)
@@ -52,7 +63,13 @@ def _(x: Spec, perm: Ints) -> Shape:
     return tuple(x.shape[axis] for axis in distinct_axes("perm", perm, x.ndim))
 
 
-@operator(aliases=["paddle.concat"], widen=False)
+@transpose.cases
+def _(draw: Draw) -> None:
+    rank = len(draw.tensor("x", draw.dims()))
+    draw.attr("perm", draw.decks.rng.permutation(rank).tolist(), list(range(rank))[::-1])
+
+
+@operator(aliases=["paddle.concat"], widen=False, accuracy=EXACT)
 def concat(x: list[Anything], *, axis: int = 0) -> Anything:
     """The tensors of `x` joined along `axis`.
 
@@ -73,7 +90,15 @@ def _(x: list[Spec], axis: int) -> Shape:
     return with_dim(shape, axis, sum(part.shape[axis] for part in x))
 
 
-@operator(aliases=["paddle.gather"], widen=False)
+@concat.cases
+def _(draw: Draw) -> None:
+    shape = draw.tensor("x", draw.dims(1))
+    axis = draw.attr("axis", -1, draw.between(0, len(shape) - 1)) % len(shape)
+    for _ in range(draw.length("x") - 1):
+        draw.tensor("x", sizes(with_dim(shape, axis, draw.between(0, 5))))
+
+
+@operator(aliases=["paddle.gather"], widen=False, accuracy=EXACT)
 def gather(x: Anything, index: Index, *, axis: int = 0) -> Anything:
     """The slices of `x` along `axis` that `index` names: `out[a, i, b] = x[a, index[i], b]`.
 
@@ -88,6 +113,15 @@ def gather(x: Anything, index: Index, *, axis: int = 0) -> Anything:
 def _(x: Spec, index: Spec, axis: int) -> Shape:
     axis = axis_within("axis", axis, x.ndim)
     return x.shape[:axis] + index.shape + x.shape[axis + 1 :]
+
+
+@gather.cases
+def _(draw: Draw) -> None:
+    shape = draw.tensor("x", draw.dims(1, 3))
+    extent = shape[draw.attr("axis", 0, -1, draw.between(0, len(shape) - 1))]
+    index = () if draw.edge == "0-d" else draw.pick((draw.size(17),), (2, draw.size(5)))
+    # Every integer dtype holds the indices up to 127.
+    draw.tensor("index", index if extent else (0,), whole_numbers(0, min(extent, 128)))
 
 
 @dataclass(frozen=True)
@@ -126,13 +160,13 @@ def _extent(cut: slice, dim: Dim) -> Dim:
     return len(range(dim)[cut])
 
 
-@operator(name="slice", aliases=["paddle.slice"], widen=False)
+@operator(name="slice", aliases=["paddle.slice"], widen=False, accuracy=EXACT)
 def slice_(input: Anything, *, slicing: Slicing) -> Anything:
     """`input[starts[i]:ends[i]]` along each `axes[i]`, with bounds read as Python reads them.
 
     The axes in `decrease_axis` must then have size 1, and are removed. `infer_flags` is ignored.
     """
-    return np.asarray(input[slicing.region(input.ndim)]).reshape(sizes(slicing.shape(input.shape)))
+    return region(input, slicing.region(input.ndim)).reshape(sizes(slicing.shape(input.shape)))
 
 
 @slice_.shape
@@ -140,15 +174,26 @@ def _(input: Spec, slicing: Slicing) -> Shape:
     return slicing.shape(input.shape)
 
 
-@operator(aliases=["paddle.slice_grad"], output="input_grad", widen=False)
+@slice_.cases
+def _draw_slice(draw: Draw) -> None:
+    shape = draw.tensor("input", draw.dims(1))
+    axes = draw.attr("axes", [-1], [0], list(range(len(shape))))
+    starts = [draw.between(-shape[axis], shape[axis] // 2) for axis in axes]
+    ends = [draw.pick(-1, 2**31, shape[axis], shape[axis] // 2 + 1) for axis in axes]
+    if draw.attr("decrease_axis", [], [], [], [axis % len(shape) for axis in axes[:1]]):
+        ends[0] = starts[0] + 1
+    draw.attrs = {"starts": starts, "ends": ends} | draw.attrs
+
+
+@operator(aliases=["paddle.slice_grad"], output="input_grad", widen=False, accuracy=EXACT)
 def slice_grad(input: Anything, out_grad: Anything, *, slicing: Slicing) -> Anything:
     """The gradient of `slice`: zeros shaped like `input`, with `out_grad` in the sliced region.
 
     Only the shape and dtype of `input` are read.
     """
     gradient = np.zeros(input.shape, input.dtype)
-    region = gradient[(*slicing.region(input.ndim), ...)]
-    region[...] = out_grad.reshape(region.shape)
+    sliced = region(gradient, slicing.region(input.ndim))
+    sliced[...] = out_grad.reshape(sliced.shape)
     return gradient
 
 
@@ -158,7 +203,13 @@ def _(input: Spec, out_grad: Spec, slicing: Slicing) -> Shape:
     return input.shape
 
 
-@operator(aliases=["paddle.split"], widen=False)
+@slice_grad.cases
+def _(draw: Draw) -> None:
+    _draw_slice(draw)
+    draw.tensor("out_grad", draw.result_of(slice_, "out"))
+
+
+@operator(aliases=["paddle.split"], widen=False, accuracy=EXACT)
 def split(x: Anything, *, axis: int = 0, num: int = 0, sections: Ints = ()) -> list[Anything]:
     """`x` cut along `axis` into a list of consecutive pieces.
 
@@ -192,3 +243,12 @@ def _(x: Spec, axis: int, num: int, sections: Ints) -> list[Shape]:
     require_rank("x", x, 1, or_more=True)
     axis = axis_within("axis", axis, x.ndim)
     return [with_dim(x.shape, axis, piece) for piece in piece_sizes(x.shape[axis], num, sections)]
+
+
+@split.cases
+def _(draw: Draw) -> None:
+    shape = draw.tensor("x", [dim * draw.pick(1, draw.attrs.get("num") or 2) for dim in draw.dims(1, 3)])
+    extent = shape[draw.attr("axis", 0, -1, draw.between(0, len(shape) - 1))]
+    first = draw.between(0, extent)
+    if "num" in draw.attrs or not draw.attr("sections", [], [], [first, extent - first], [0, first // 2, -1]):
+        draw.attrs.setdefault("num", draw.pick(*(count for count in (1, 2, 3, 4, 8) if extent % count == 0)))

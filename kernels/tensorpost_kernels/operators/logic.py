@@ -4,13 +4,15 @@ from typing import Literal
 
 import numpy as np
 
+from ..accuracy import EXACT
+from ..draws import Draw, elementwise
 from ..registry import operator
 from .types import Anything, Bool, Converted
 
 Truth = Literal["bool", "int8"]  # Ascend answers in int8
 
 
-@operator(aliases=["elewise.less"])
+@operator(aliases=["elewise.less"], accuracy=EXACT)
 def less(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x < y`, with broadcasting.
 
@@ -19,7 +21,7 @@ def less(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     return np.asarray(x < y)
 
 
-@operator(aliases=["elewise.greater"])
+@operator(aliases=["elewise.greater"], accuracy=EXACT)
 def greater(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x > y`, with broadcasting.
 
@@ -28,7 +30,7 @@ def greater(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted
     return np.asarray(x > y)
 
 
-@operator(aliases=["elewise.equal"])
+@operator(aliases=["elewise.equal"], accuracy=EXACT)
 def equal(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x == y`, with broadcasting and no tolerance.
 
@@ -37,7 +39,7 @@ def equal(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     return np.asarray(x == y)
 
 
-@operator(aliases=["elewise.logical_not"])
+@operator(aliases=["elewise.logical_not"], accuracy=EXACT)
 def logical_not(x: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x == 0`.
 
@@ -46,7 +48,7 @@ def logical_not(x: Anything, *, out_dtype: Truth = "bool") -> Converted:
     return np.asarray(x == 0)
 
 
-@operator(aliases=["elewise.logical_and"])
+@operator(aliases=["elewise.logical_and"], accuracy=EXACT)
 def logical_and(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x != 0 and y != 0`, with broadcasting.
 
@@ -55,7 +57,7 @@ def logical_and(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Conve
     return np.asarray((x != 0) & (y != 0))
 
 
-@operator(aliases=["elewise.logical_or"])
+@operator(aliases=["elewise.logical_or"], accuracy=EXACT)
 def logical_or(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x != 0 or y != 0`, with broadcasting.
 
@@ -64,7 +66,15 @@ def logical_or(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Conver
     return np.asarray((x != 0) | (y != 0))
 
 
-@operator(output="y", widen=False)
+@equal.cases
+@logical_not.cases
+@logical_and.cases
+@logical_or.cases
+def _(draw: Draw) -> None:
+    elementwise(draw, "often zero")  # or nearly every answer would be the same
+
+
+@operator(output="y", widen=False, accuracy=EXACT)
 def select_v2(condition: Bool, x1: Anything, x2: Anything) -> Anything:
     """`x1` where `condition` holds, and otherwise `x2`.
 

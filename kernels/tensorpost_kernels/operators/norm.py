@@ -8,6 +8,8 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec, differ, product
 from tensorpost_tensors.dtypes import Array
 
+from ..accuracy import Bound, Chip
+from ..draws import Draw
 from ..registry import operator
 from ..shapes import axis_within, bad_attribute, bad_input, require_rank, require_shape
 from .types import Float, Parameter, Working, wide
@@ -82,6 +84,48 @@ def _(x: Spec, scale: Spec | None, bias: Spec | None, begin_norm_axis: int, epsi
     return {"y": x.shape, "mean": x.shape[:begin_norm_axis], "variance": x.shape[:begin_norm_axis]}
 
 
+def _normal_bound(centred: Array, shift: Array, square: Array, square_error: Array, chip: Chip) -> Bound:
+    """The bound of `centred / sqrt(square)`, where `centred` may be off by `shift` and `square` by `square_error`."""
+    exact, most = (1 / np.sqrt(np.maximum(value, 0))[:, None] for value in (square, square - square_error))
+    error = shift[:, None] * most + np.abs(centred) * (most - exact) + chip.steps(8, centred * exact)
+    return Bound(error, term=np.abs(centred) * exact / (2 * centred.shape[1]))
+
+
+@layer_norm.accuracy
+def _(
+    x: Array, scale: Array | None, bias: Array | None, begin_norm_axis: int, epsilon: float, chip: Chip
+) -> dict[str, Bound]:
+    rows = _rows(x, begin_norm_axis)
+    mean, mean_bound = rows.mean(1), chip.mean(rows)
+    centred, shift = rows - mean[:, None], mean_bound.error + chip.steps(3, mean)
+    variance, variance_bound = np.square(centred).mean(1), chip.mean(np.square(centred))
+    # A wrong mean adds its square. Welford's running mean is wrong by another amount at each step, which adds more.
+    variance_error = variance_bound.error + chip.steps(6, variance) + shift * (shift + np.sqrt(variance) / 2)
+    normal = _normal_bound(centred, shift, variance + epsilon, np.minimum(variance_error, variance), chip)
+    y = normal.mapped(lambda error: np.abs(_affine(error, scale)))
+    return {
+        "y": y._replace(error=y.error + (0 if bias is None else chip.steps(2, bias)), relative=chip.unit),
+        "mean": mean_bound,
+        "variance": variance_bound._replace(error=variance_error, relative=0),
+    }
+
+
+def _draw_group(draw: Draw, least_axis: int) -> int:
+    """Draw `x` and the attributes, and return the size of a group."""
+    dims = draw.dims(least_axis + 1)
+    shape = draw.tensor("x", (*dims[:-1], draw.given("scale", 0, dims[-1])))
+    draw.attr("epsilon", 1e-5, 1e-6, 1e-3)
+    axis = draw.attr("begin_norm_axis", len(shape) - 1, draw.between(least_axis, len(shape) - 1))
+    return math.prod(shape[axis:])
+
+
+@layer_norm.cases
+def _(draw: Draw) -> None:
+    group = _draw_group(draw, 1)
+    for name in filter(draw.has, ["scale", "bias"]):
+        draw.tensor(name, (group,), "finite")
+
+
 @operator(aliases=["paddle.rms_norm"], spellings={"norm_weight": "scale", "weight": "scale", "y": "out"})
 def rms_norm(x: Float, scale: Parameter | None = None, *, epsilon: float = 1e-5, begin_norm_axis: int = -1) -> Float:
     """`x / sqrt(mean(x^2) + epsilon) * scale`, with the mean taken over all axes from `begin_norm_axis` on.
@@ -100,6 +144,22 @@ def _(x: Spec, scale: Spec | None, epsilon: float, begin_norm_axis: int) -> Shap
     if scale is not None and differ(scale.shape, x.shape[axis:]):
         require_shape("scale", scale, (product(x.shape[axis:]),), "one value for each element of a group")
     return x.shape
+
+
+@rms_norm.accuracy
+def _(x: Array, scale: Array | None, epsilon: float, begin_norm_axis: int, chip: Chip) -> Bound:
+    rows = _rows(x, begin_norm_axis)
+    square = np.square(rows).mean(1)
+    square_error = np.minimum(chip.mean(np.square(rows)).error + chip.steps(4, square), square)
+    normal = _normal_bound(rows, np.zeros(len(rows)), square + epsilon, square_error, chip)
+    return normal.mapped(lambda error: np.abs(_affine(error, scale)))
+
+
+@rms_norm.cases
+def _(draw: Draw) -> None:
+    group = _draw_group(draw, 0)
+    if draw.has("scale"):
+        draw.tensor("scale", (group,), "finite")
 
 
 def channel_axis(data_layout: str, rank: int) -> int:
@@ -139,3 +199,23 @@ def _(x: Spec, scale: Spec, bias: Spec, mean: Spec, variance: Spec, epsilon: flo
     for name, tensor in (("scale", scale), ("bias", bias), ("mean", mean), ("variance", variance)):
         require_shape(name, tensor, (channels,), f"one value for each channel of x {list(x.shape)} in {data_layout}")
     return x.shape
+
+
+@batch_norm.accuracy
+def _(
+    x: Array, scale: Array, bias: Array, mean: Array, variance: Array, epsilon: float, data_layout: str, chip: Chip
+) -> Array:
+    # Kernels fold the statistics into one factor and one offset, so x and the mean are scaled before they cancel.
+    scale, bias, mean, variance = _by_channel(x, data_layout, scale, bias, mean, variance)
+    return chip.steps(8, (np.abs(x) + np.abs(mean)) / np.sqrt(variance + epsilon) * scale) + chip.steps(2, bias)
+
+
+@batch_norm.cases
+def _(draw: Draw) -> None:
+    shape = draw.tensor("x", draw.dims(2))
+    channels = (shape[channel_axis(draw.attr("data_layout", "NCHW", "NHWC"), len(shape))],)
+    draw.tensor("scale", channels, lambda rng, shape, inputs: rng.uniform(0.5, 2, shape) * rng.choice([-1, 1], shape))
+    draw.tensor("bias", channels, "finite")
+    draw.tensor("mean", channels, "finite")
+    draw.tensor("variance", channels, lambda rng, shape, inputs: np.exp(rng.uniform(-9, 3, shape)))
+    draw.attr("epsilon", 1e-5, 1e-3)

@@ -5,9 +5,11 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from tensorpost_tensors.dims import Shape, Spec
-from tensorpost_tensors.dtypes import NAMES, Array, convert
+from tensorpost_tensors.dtypes import HALVES, NAMES, Array, convert
 
+from ..accuracy import Bound, Chip
 from ..declaration import Derived, OneOf
+from ..draws import Draw, whole_numbers
 from ..registry import operator
 from ..shapes import bad_input, require_indices, require_rank, require_shape
 from .types import Float, wide
@@ -78,3 +80,34 @@ def _(
         raise bad_input("master_param", "multi_precision needs master_param, the float32 copy of param.")
     require_shape("master_param", master_param, param.shape, "that of param")
     return {"param_out": param.shape, "master_param_out": param.shape}
+
+
+@sgd.accuracy
+def _(
+    param: Array,
+    grad: Array,
+    learning_rate: Array,
+    grad_rows: Array | None,
+    master_param: Array | None,
+    multi_precision: bool,
+    chip: Chip,
+) -> Bound:
+    start = master_param if multi_precision and master_param is not None else param
+    nothing = np.zeros(start.shape)
+    moved = -_descend(nothing, np.abs(learning_rate.reshape(()) * grad), grad_rows)
+    updates = -_descend(nothing, np.ones(grad.shape), grad_rows)
+    return Bound(chip.steps(updates, np.abs(start) + moved) + chip.steps(1, moved), term=moved / np.maximum(updates, 1))
+
+
+@sgd.cases
+def _(draw: Draw) -> None:
+    shape = draw.tensor("param", draw.dims())
+    if shape and draw.has("grad_rows") and ("grad_rows" in draw.fixed_shapes or draw.pick(True, False)):
+        count = draw.given("grad", 0, min(2 * shape[0], draw.size(17)))
+        rows = draw.tensor("grad_rows", (count,), whole_numbers(0, shape[0]))
+        draw.tensor("grad", (*rows, *shape[1:]))
+    else:
+        draw.tensor("grad", shape)
+    draw.tensor("learning_rate", draw.pick((1,), ()), lambda rng, shape, inputs: rng.uniform(0.05, 0.5, shape))
+    if draw.attr("multi_precision", draw.dtypes["param"] in HALVES and draw.has("master_param")):
+        draw.tensor("master_param", shape)

@@ -7,7 +7,9 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec
 from tensorpost_tensors.dtypes import NAMES, Array, convert
 
+from ..accuracy import EXACT
 from ..attributes import Ints
+from ..draws import Draw
 from ..registry import operator
 from ..shapes import bad_attribute, bad_input, require_at_least, require_length, require_rank
 from .types import FloatOrLong
@@ -37,7 +39,7 @@ def _pad(x: Array, paddings: Ints, mode: str, fill: float, data_format: str) -> 
     return x
 
 
-@operator(aliases=["paddle.pad2d"], widen=False)
+@operator(aliases=["paddle.pad2d"], widen=False, accuracy=EXACT)
 def pad2d(
     x: FloatOrLong,
     *,
@@ -57,7 +59,7 @@ def pad2d(
     return _pad(x, paddings, mode, pad_value, data_format)
 
 
-@operator(aliases=["paddle.pad3d"], spellings={"pad_value": "value"}, widen=False)
+@operator(aliases=["paddle.pad3d"], spellings={"pad_value": "value"}, widen=False, accuracy=EXACT)
 def pad3d(
     x: FloatOrLong,
     *,
@@ -92,3 +94,12 @@ def _(x: Spec, paddings: Ints, mode: str, data_format: str) -> Shape:
             detail = f"reflect needs paddings below the extent, but {letter} is {extent} and has {list(width)}."
             raise bad_attribute("paddings", detail)
     return tuple(extent + sum(width) for extent, width in zip(x.shape, widths, strict=True))
+
+
+@pad2d.cases
+@pad3d.cases
+def _(draw: Draw) -> None:
+    rank = len(draw.attr("data_format"))
+    draw.tensor("x", (draw.batch(), *(draw.between(2, 5) for _ in range(rank - 2)), draw.size(33)))
+    draw.attr("paddings", [draw.between(0, draw.pick(1, 3, 7)) for _ in range(2 * rank - 4)])
+    draw.attr("pad_value" if rank == 4 else "value", 0.0, 1.5, -2.75)

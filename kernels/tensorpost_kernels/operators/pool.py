@@ -5,6 +5,9 @@ import numpy as np
 from tensorpost_tensors.dims import Dim, Shape, Spec, product, sizes
 from tensorpost_tensors.dtypes import Array
 
+from ..accuracy import EXACT_BUT_ZEROS, Accuracy, Bound, Chip
+from ..draws import Draw
+from ..jobs import checkpoint
 from ..registry import operator
 from ..shapes import require_rank, require_shape
 from ..windows import Pooling
@@ -26,6 +29,7 @@ def _reduce_windows(combine: np.ufunc, planes: Array, bounds: Bounds) -> Array:
     """Reduce each `lo:hi` of the last two axes. An empty range gives 0."""
     # The axis that shrinks most goes first, so that no step is larger than both the input and the result.
     for axis in sorted((2, 3), key=lambda axis: len(bounds[axis - 2][0]) / planes.shape[axis]):
+        checkpoint()
         lo, hi = bounds[axis - 2]
         lines = np.moveaxis(planes, axis, -1)
         lines = np.concatenate([lines, lines[..., :1]], axis=-1)  # reduceat takes no index past the end
@@ -73,6 +77,41 @@ def _out_shape(x: Spec, pooling: Pooling) -> Shape:
     return pooling.shape(batch, channels, tuple(axis.out for axis in pooling.axes(x.shape)))
 
 
+@pool2d.accuracy
+def _(x: Array, pooling: Pooling, chip: Chip) -> Accuracy:
+    if pooling.pooling_type == "max" or not x.size:
+        return EXACT_BUT_ZEROS
+    planes, bounds, divisors = _planes(x, pooling), _bounds(x, pooling), _divisors(x, pooling)
+    count = np.outer(*(hi - lo for lo, hi in bounds))
+    if count.size == 1 and count.item() == divisors.item() == planes[0, 0].size:
+        return chip.mean(planes.reshape(*planes.shape[:2], -1))
+    bound = _short_sums(_reduce_windows(np.add, np.abs(planes), bounds) / divisors, count, chip)
+    return bound.mapped(lambda planes: _images(planes, pooling))
+
+
+def _short_sums(magnitude: Array, count: Array, chip: Chip) -> Bound:
+    """Windows are small, so the worst case serves: a rounding for each term, and two for a reciprocal."""
+    return Bound(chip.steps(count + 2, magnitude), term=magnitude / np.maximum(count, 1))
+
+
+def draw_sliding(draw: Draw, rank: int) -> None:
+    """The attributes that convolution and pooling share."""
+    draw.attr("strides", [1] * rank, [2] * rank, [draw.between(1, 3) for _ in range(rank)])
+    draw.attr("paddings", [0] * rank, [1] * rank, [draw.between(0, 2) for _ in range(2 * rank)])
+    draw.attr("padding_algorithm", "EXPLICIT", "EXPLICIT", "EXPLICIT", "SAME", "VALID")
+
+
+@pool2d.cases
+def _draw_pooling(draw: Draw) -> None:
+    channels, extents = draw.size(17), (draw.between(3, 9), draw.size(33) + 2)
+    last = draw.attr("data_format") == "NHWC"
+    draw.tensor("x", (draw.batch(), *extents, channels) if last else (draw.batch(), channels, *extents))
+    draw.attr("ksize", [2, 2], [3, 3], [draw.between(1, 5), draw.between(1, 5)])
+    draw.attr("global_pooling", False, False, False, False, True)
+    draw.attr("adaptive", False, False, False, True)
+    draw_sliding(draw, 2)
+
+
 @operator(aliases=["paddle.pool2d_grad"], output="x_grad")
 def pool2d_grad(x: Float, out: Float, out_grad: Float, *, pooling: Pooling) -> Float:
     """The gradient of `pool2d`.
@@ -89,12 +128,15 @@ def pool2d_grad(x: Float, out: Float, out_grad: Float, *, pooling: Pooling) -> F
     if pooling.pooling_type == "max":
         sums = np.bincount(_first_largest(planes, bounds).reshape(-1), incoming.reshape(-1), planes.size)
         return _images(sums.reshape(planes.shape), pooling)
-    # Windows advance in order, so those that cover one element are again a range.
-    covering = [
+    return _images(_reduce_windows(np.add, incoming / _divisors(x, pooling), _covering(x, pooling)), pooling)
+
+
+def _covering(x: Array, pooling: Pooling) -> Bounds:
+    """The windows that cover each element. Windows advance in order, so these are again ranges."""
+    return [
         (np.searchsorted(hi, np.arange(extent), "right"), np.searchsorted(lo, np.arange(extent), "right"))
-        for (lo, hi), extent in zip(bounds, planes.shape[2:], strict=True)
+        for (lo, hi), extent in zip(_bounds(x, pooling), _planes(x, pooling).shape[2:], strict=True)
     ]
-    return _images(_reduce_windows(np.add, incoming / _divisors(x, pooling), covering), pooling)
 
 
 def _first_largest(planes: Array, bounds: Bounds) -> Array:
@@ -110,6 +152,21 @@ def _(x: Spec, out: Spec, out_grad: Spec, pooling: Pooling) -> Shape:
     for name, tensor in (("out", out), ("out_grad", out_grad)):
         require_shape(name, tensor, _out_shape(x, pooling), "that of the forward output")
     return x.shape
+
+
+@pool2d_grad.accuracy
+def _(x: Array, out_grad: Array, pooling: Pooling, chip: Chip) -> Accuracy:
+    if not x.size:
+        return EXACT_BUT_ZEROS
+    magnitude = pool2d_grad.reference.function(x, out_grad, np.abs(out_grad), pooling=pooling)
+    count = np.outer(*(last - first for first, last in _covering(x, pooling)))
+    return _short_sums(_planes(magnitude, pooling), count, chip).mapped(lambda planes: _images(planes, pooling))
+
+
+@pool2d_grad.cases
+def _(draw: Draw) -> None:
+    _draw_pooling(draw)
+    draw.tensor("out_grad", draw.tensor("out", draw.result_of(pool2d, "out"), draw.computed_by(pool2d, "out")))
 
 
 @pool2d.work

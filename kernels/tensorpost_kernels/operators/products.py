@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tensorpost_tensors.dims import Dim, Shape, Spec, differ, product
+from tensorpost_tensors.dims import MAX_RANK, Dim, Shape, Spec, differ, product, sizes
 from tensorpost_tensors.dtypes import Array
 
+from ..accuracy import Bound, Chip
 from ..declaration import Lazy
+from ..draws import Draw, Sizes
 from ..registry import operator
 from ..shapes import bad_attribute, bad_input, broadcast, require_rank, require_shape
 from .types import Float, FloatOrLong, wide
@@ -41,9 +43,11 @@ def matmul(x: FloatOrLong, y: FloatOrLong, *, transpose_x: bool = False, transpo
     `transpose_x` and `transpose_y` first swap an operand's last two axes. As in NumPy, a vector is a row on the left
     and a column on the right, and its axis is left out of the result. An inner size of 0 gives zeros. Integers wrap.
     """
-    x = x.swapaxes(-1, -2) if transpose_x and x.ndim > 1 else x
-    y = y.swapaxes(-1, -2) if transpose_y and y.ndim > 1 else y
-    return np.asarray(wide(x) @ wide(y))
+    return np.asarray(wide(_swapped(x, transpose_x)) @ wide(_swapped(y, transpose_y)))
+
+
+def _swapped(operand: Array, transpose: bool) -> Array:
+    return operand.swapaxes(-1, -2) if transpose and operand.ndim > 1 else operand
 
 
 def transposed(shape: Shape, transpose: bool) -> Shape:
@@ -69,6 +73,24 @@ def _(x: Spec, y: Spec, transpose_x: bool, transpose_y: bool) -> Shape:
 @matmul.work
 def _(x: Spec, out: Spec, transpose_x: bool) -> Dim:
     return 2 * out.size * transposed(x.shape, transpose_x)[-1]
+
+
+@matmul.accuracy
+def _(x: Array, y: Array, transpose_x: bool, transpose_y: bool, chip: Chip) -> Bound:
+    right = _swapped(y, transpose_y) if y.ndim > 1 else y[:, None]
+    return chip.bound(chip.matmul(np.atleast_2d(_swapped(x, transpose_x)), right))
+
+
+@matmul.cases
+def _(draw: Draw) -> None:
+    flip_x, flip_y = draw.attr("transpose_x"), draw.attr("transpose_y")
+    rows, inner = draw.size(33), draw.pick(0, 1) if draw.edge == "empty" else draw.size(257)
+    inner = draw.given("y", -1 if flip_y else -2, inner)
+    batch = () if draw.fixed_shapes else draw.pick((), (), (draw.batch(),), (2, draw.batch()))
+    shape = (inner,) if draw.edge == "0-d" else sizes(transposed((*batch, rows, inner), flip_x))
+    *batch_dims, inner = sizes(transposed(draw.tensor("x", shape), flip_x))
+    shape = sizes(transposed((*draw.broadcast_with(tuple(batch_dims[:-1])), inner, draw.size(65)), flip_y))
+    draw.tensor("y", (inner,) if draw.edge == "0-d" and not draw.fixed_shapes else shape)
 
 
 @dataclass(frozen=True)
@@ -113,6 +135,26 @@ def _flattened_work(x: Spec, y: Spec, flattening: Flattening) -> Dim:
     return 2 * x.size * product(y.shape[flattening.y_num_col_dims :])
 
 
+@matmul_with_flatten.accuracy
+def _(x: Array, y: Array, flattening: Flattening, chip: Chip) -> Bound:
+    return chip.bound(chip.matmul(_matrix(x, flattening.x_num_col_dims), _matrix(y, flattening.y_num_col_dims)))
+
+
+def _draw_rows(draw: Draw, name: str, attribute: str, inner: int) -> Sizes:
+    """Draw a left operand, and return the axes that form its columns."""
+    rows = [draw.batch() for _ in range(min(draw.attrs.get(attribute, draw.between(1, 2)), MAX_RANK) - 1)]
+    shape = draw.tensor(name, (*rows, draw.size(17), *draw.pick((inner,), (inner,), (1, inner))))
+    return shape[draw.attr(attribute, *range(1, len(shape)) or [1]) :]
+
+
+@matmul_with_flatten.cases
+def _draw_flattened(draw: Draw) -> None:
+    inner = _draw_rows(draw, "x", "x_num_col_dims", draw.given("y", 0, draw.size(129)))
+    split = draw.attr("y_num_col_dims", 1, len(inner))
+    rows = inner if split == len(inner) else (*[1] * min(split - 1, MAX_RANK), math.prod(inner))
+    draw.tensor("y", (*rows, *draw.pick((draw.size(33),), (2, draw.size(9)))))
+
+
 class ProductGradients(NamedTuple):
     x_grad: Lazy[Float]
     y_grad: Lazy[Float]
@@ -143,6 +185,25 @@ def _(x: Spec, y: Spec, flattening: Flattening, x_grad: Spec | None, y_grad: Spe
     return _flattened_work(x, y, flattening) * ((x_grad is not None) + (y_grad is not None))
 
 
+@matmul_with_flatten_grad.accuracy
+def _(x: Array, y: Array, out_grad: Array, flattening: Flattening, chip: Chip) -> dict[str, Lazy[Bound]]:
+    a, b = flattening.x_num_col_dims, flattening.y_num_col_dims
+    return {
+        "x_grad": lambda: chip.bound(chip.matmul(_matrix(out_grad, a), _matrix(y, b).T)),
+        "y_grad": lambda: chip.bound(chip.matmul(_matrix(x, a).T, _matrix(out_grad, a))),
+    }
+
+
+@matmul_with_flatten_grad.cases
+def _(draw: Draw) -> None:
+    _draw_flattened(draw)
+    draw.tensor("out_grad", draw.result_of(matmul_with_flatten, "out"))
+
+
+def _weights(w: Array, padding_weights: bool) -> Array:
+    return w[:-WEIGHT_PADDING, :-WEIGHT_PADDING] if padding_weights else w
+
+
 @operator(aliases=["paddle.fc"], widen=False)
 def fc(
     input: Float,
@@ -158,7 +219,7 @@ def fc(
     The first `in_num_col_dims` axes of `input` form the rows, and keep their shape. `w` is `[K, N]`, or with
     `padding_weights` `[K + 4, N + 4]`, of which the rest is never read. `bias` is `[N]` or `[1, N]`. "relu" keeps NaN.
     """
-    w = w[:-WEIGHT_PADDING, :-WEIGHT_PADDING] if padding_weights else w
+    w = _weights(w, padding_weights)
     out = _matrix(input, in_num_col_dims) @ wide(w)
     if bias is not None:
         out += wide(bias)
@@ -188,3 +249,19 @@ def _(input: Spec, w: Spec, bias: Spec | None, in_num_col_dims: int, padding_wei
 @fc.work
 def _(input: Spec, out: Spec) -> Dim:
     return 2 * input.size * out.shape[-1]
+
+
+@fc.accuracy
+def _(input: Array, w: Array, bias: Array | None, in_num_col_dims: int, padding_weights: bool, chip: Chip) -> Bound:
+    terms = chip.matmul(_matrix(input, in_num_col_dims), _weights(w, padding_weights))
+    return chip.bound(terms if bias is None else terms.plus(bias, chip.unit))
+
+
+@fc.cases
+def _(draw: Draw) -> None:
+    padding = WEIGHT_PADDING * draw.attr("padding_weights", False, False, True)
+    inner = _draw_rows(draw, "input", "in_num_col_dims", max(draw.given("w", 0, draw.size(129) + padding) - padding, 0))
+    columns = draw.given("bias", -1, draw.size(65))
+    columns = max(draw.tensor("w", (math.prod(inner) + padding, columns + padding))[-1] - padding, 0)
+    if draw.has("bias"):
+        draw.tensor("bias", draw.pick((columns,), (columns,), (1, columns)))

@@ -9,8 +9,10 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec, product, sizes
 from tensorpost_tensors.dtypes import FLOATS, NAMES, Array, DType, convert
 
+from ..accuracy import EXACT, EXACT_BUT_ZEROS, Bound, Chip
 from ..attributes import Ints
 from ..declaration import Derived
+from ..draws import Draw
 from ..registry import operator
 from ..shapes import bad_input, distinct_axes, known_dim, require_shape
 from .types import Anything, Float, FloatOrLong, wide
@@ -49,9 +51,13 @@ class Reduction:
         if NAMES[x.dtype] not in FLOATS:
             return self.apply(np.add, x)
         # NumPy adds in pairs only along a contiguous axis, and otherwise lets the error grow with the length.
-        axes, shape = self.axes(x.ndim), sizes(self.shape(x.shape))
+        return np.asarray(self.rows(x).sum(1).reshape(sizes(self.shape(x.shape))))
+
+    def rows(self, x: Array) -> Array:
+        """The terms of each result as one contiguous row, in float64."""
+        axes = self.axes(x.ndim)
         groups = np.moveaxis(x, axes, range(-len(axes), 0)).astype(np.float64, order="C", copy=False)
-        return np.asarray(groups.reshape(math.prod(shape), self.count(x.shape)).sum(1).reshape(shape))
+        return groups.reshape(math.prod(sizes(self.shape(x.shape))), self.count(x.shape))
 
     def spread(self, out_grad: Array, shape: tuple[int, ...]) -> Array:
         return np.broadcast_to(out_grad.reshape(sizes(self.kept(shape))), shape)
@@ -78,6 +84,18 @@ def _(x: list[Spec]) -> Shape:
     return shape
 
 
+@add_n.accuracy
+def _(x: list[Array], chip: Chip) -> Bound:
+    return chip.sum(np.stack(x, axis=-1))
+
+
+@add_n.cases
+def _(draw: Draw) -> None:
+    shape = draw.dims()
+    for _ in range(draw.length("x")):
+        draw.tensor("x", shape)
+
+
 def _sum_dtype(x: DType, out_dtype: DType | None) -> DType:
     return out_dtype or ("int64" if x in ("bool", "int32") else x)
 
@@ -102,6 +120,11 @@ def _(x: Spec, reduction: Reduction) -> Shape:
     return reduction.shape(x.shape)
 
 
+@reduce_sum.accuracy
+def _(x: Array, reduction: Reduction, out_dtype: DType | None, chip: Chip) -> Bound:
+    return chip.sum(reduction.rows(convert(x, out_dtype) if out_dtype else x))
+
+
 @operator(aliases=["paddle.reduce_mean"], widen=False)
 def reduce_mean(x: FloatOrLong, *, reduction: Reduction) -> FloatOrLong:
     """`sum(x) / count` over the axes in `dim`, which are chosen as in `reduce_sum`.
@@ -123,7 +146,12 @@ def _(x: Spec, reduction: Reduction) -> Shape:
     return reduction.shape(x.shape) if x.dtype in FLOATS else _shape_of_nonempty(x, reduction)
 
 
-@operator(aliases=["paddle.reduce_max"])
+@reduce_mean.accuracy
+def _(x: Array, reduction: Reduction, chip: Chip) -> Bound:
+    return chip.mean(reduction.rows(x))
+
+
+@operator(aliases=["paddle.reduce_max"], accuracy=EXACT_BUT_ZEROS)
 def reduce_max(x: FloatOrLong, *, reduction: Reduction) -> FloatOrLong:
     """`max(x)` over the axes in `dim`, which are chosen as in `reduce_sum`.
 
@@ -132,7 +160,7 @@ def reduce_max(x: FloatOrLong, *, reduction: Reduction) -> FloatOrLong:
     return reduction.apply(np.maximum, x)
 
 
-@operator(aliases=["paddle.reduce_min"])
+@operator(aliases=["paddle.reduce_min"], accuracy=EXACT_BUT_ZEROS)
 def reduce_min(x: FloatOrLong, *, reduction: Reduction) -> FloatOrLong:
     """`min(x)` over the axes in `dim`, which are chosen as in `reduce_sum`.
 
@@ -149,7 +177,17 @@ def _shape_of_nonempty(x: Spec, reduction: Reduction) -> Shape:
     return reduction.shape(x.shape)
 
 
-@operator(aliases=["paddle.reduce_sum_grad"], output="x_grad", widen=False)
+@reduce_sum.cases
+@reduce_mean.cases
+@reduce_max.cases
+@reduce_min.cases
+def _draw_reduction(draw: Draw) -> None:
+    rank = max(len(draw.tensor("x", draw.dims())), 1)
+    draw.attr("dim", [-1], [0], [draw.between(0, rank - 1)], sorted({0, rank - 1}), list(range(1, rank)))
+    draw.attr("reduce_all", False, False, False, True)
+
+
+@operator(aliases=["paddle.reduce_sum_grad"], output="x_grad", widen=False, accuracy=EXACT)
 def reduce_sum_grad(
     x: Float,
     out_grad: Annotated[Array, Derived(_sum_dtype)],
@@ -179,3 +217,15 @@ def reduce_mean_grad(x: Float, out_grad: Float, *, reduction: Reduction) -> Floa
 def _(x: Spec, out_grad: Spec, reduction: Reduction) -> Shape:
     require_shape("out_grad", out_grad, reduction.shape(x.shape), "that of the forward output")
     return x.shape
+
+
+@reduce_mean_grad.accuracy
+def _(chip: Chip) -> Bound:
+    return Bound(relative=3 * chip.unit)  # a product with the reciprocal of the count is usual
+
+
+@reduce_sum_grad.cases
+@reduce_mean_grad.cases
+def _(draw: Draw) -> None:
+    _draw_reduction(draw)
+    draw.tensor("out_grad", draw.result_of(reduce_sum if draw.operator is reduce_sum_grad else reduce_mean, "out"))

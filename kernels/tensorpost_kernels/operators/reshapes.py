@@ -9,8 +9,10 @@ import numpy as np
 from tensorpost_tensors.dims import Dim, Shape, Spec, Symbol, product, sizes
 from tensorpost_tensors.errors import quote
 
+from ..accuracy import EXACT
 from ..attributes import Dims, Ints
 from ..declaration import Operator
+from ..draws import Draw
 from ..registry import operator
 from ..shapes import axis_within, bad_attribute, bad_input
 from .types import Anything
@@ -20,6 +22,9 @@ class Reshaping(Protocol):
     """Attributes that turn one shape into another."""
 
     def apply(self, shape: Shape) -> Shape: ...
+
+    @staticmethod
+    def draw(draw: Draw) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,12 @@ class Reshape:
             raise bad_attribute("shape", f"x {list(shape)} has {count} elements, which do not fill the shape {asked}.")
         return tuple(dims)
 
+    @staticmethod
+    def draw(draw: Draw) -> None:
+        asked = [max(dim, 1) for dim in draw.attrs.get("shape", ())]
+        shape = draw.tensor("x", asked[::-1] if "shape" in draw.attrs else draw.dims())
+        draw.attr("shape", [-1], list(shape[::-1]), [0, -1], [1, *shape], [-1, *shape[-1:]])
+
 
 @dataclass(frozen=True)
 class Squeeze:
@@ -71,6 +82,11 @@ class Squeeze:
                 kept.append(dim)
         return tuple(kept)
 
+    @staticmethod
+    def draw(draw: Draw) -> None:
+        rank = len(draw.tensor("x", [draw.pick(dim, 1) for dim in draw.dims()]))
+        draw.attr("axes", [], [0], [-1], list(range(0, rank, 2)))
+
 
 @dataclass(frozen=True)
 class Flatten:
@@ -86,6 +102,10 @@ class Flatten:
             raise bad_attribute("axis", f"axis must be from 0 to {len(shape)} for x {list(shape)}, but is {self.axis}.")
         return product(shape[: self.axis]), product(shape[self.axis :])
 
+    @staticmethod
+    def draw(draw: Draw) -> None:
+        draw.attr("axis", *range(len(draw.tensor("x", draw.dims())) + 1))
+
 
 class WithShape(NamedTuple):
     out: Anything
@@ -95,7 +115,7 @@ class WithShape(NamedTuple):
 def _forward(name: str, attributes: Any) -> tuple[Operator, Operator]:
     doc = attributes.__doc__.rstrip()
 
-    @operator(name=name, aliases=[f"paddle.{name}"], doc=doc, widen=False)
+    @operator(name=name, aliases=[f"paddle.{name}"], doc=doc, widen=False, accuracy=EXACT)
     def first(x: Anything, *, reshaping: attributes) -> Anything:
         return x.reshape(sizes(reshaping.apply(x.shape)))
 
@@ -105,7 +125,7 @@ def _forward(name: str, attributes: Any) -> tuple[Operator, Operator]:
 
     doc += "\n\n    The second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read."
 
-    @operator(name=f"{name}2", aliases=[f"paddle.{name}2"], doc=doc, widen=False)
+    @operator(name=f"{name}2", aliases=[f"paddle.{name}2"], doc=doc, widen=False, accuracy=EXACT)
     def second(x: Anything, *, reshaping: attributes) -> WithShape:
         return WithShape(x.reshape(sizes(reshaping.apply(x.shape))), np.empty((0, *x.shape), x.dtype))
 
@@ -113,6 +133,8 @@ def _forward(name: str, attributes: Any) -> tuple[Operator, Operator]:
     def _(x: Spec, reshaping: Reshaping) -> dict[str, Shape]:
         return {"out": reshaping.apply(x.shape), "xshape": (0, *x.shape)}
 
+    first.cases(attributes.draw)
+    second.cases(attributes.draw)
     return first, second
 
 
@@ -123,7 +145,7 @@ def _backward(name: str, attributes: Any) -> tuple[Operator, Operator]:
     def declare(forward: str, shape: str) -> Any:
         doc = f"The gradient of `{forward}`: `out_grad` given the shape {shape}.\n\n`{attribute.name}` is ignored."
         name = f"{forward}_grad"
-        return operator(name=name, aliases=[f"paddle.{name}"], doc=doc, output="x_grad", widen=False)
+        return operator(name=name, aliases=[f"paddle.{name}"], doc=doc, output="x_grad", widen=False, accuracy=EXACT)
 
     def first(x: Anything, out_grad: Anything, *, ignored: optional) -> Anything:
         return out_grad.reshape(x.shape)
@@ -134,6 +156,8 @@ def _backward(name: str, attributes: Any) -> tuple[Operator, Operator]:
     gradients = declare(name, "`x.shape`")(first), declare(f"{name}2", "`xshape.shape[1:]`")(second)
     gradients[0].shape(lambda x, out_grad: _refilled(x.shape, out_grad))
     gradients[1].shape(lambda xshape, out_grad: _refilled(_recorded_shape(xshape), out_grad))
+    gradients[0].cases(lambda draw: draw.tensor("out_grad", draw.tensor("x", draw.dims())[::-1]))
+    gradients[1].cases(lambda draw: draw.tensor("out_grad", draw.tensor("xshape", (0, *draw.dims()))[:0:-1]))
     return gradients
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec, differ
 from tensorpost_tensors.dtypes import Array
 
+from ..accuracy import Bound, Chip, smallest_normal
+from ..draws import Draw, Sizes, Values, whole_numbers
 from ..registry import operator
 from ..shapes import axis_within, bad_input, require_indices, require_rank, require_shape, with_dim
 from .types import Float, Integer, wide
@@ -38,6 +40,29 @@ def softmax(x: Float, *, axis: int = -1) -> Float:
 def _(x: Spec, axis: int) -> Shape:
     axis_within("axis", axis, max(x.ndim, 1))
     return x.shape
+
+
+def _softmax_bounds(x: Array, axis: int, chip: Chip) -> tuple[Bound, Array]:
+    """The bound of the softmax, and the relative error of each row's sum."""
+    shifted = _shifted(x, axis)
+    powers = np.exp(shifted)
+    # An exponential turns its argument's absolute error into a relative one, and many flush a subnormal result.
+    lost = np.nan_to_num(chip.steps(12, powers) + chip.steps(3, shifted * powers)) + smallest_normal(chip.working)
+    sums = _row_sums(powers, axis)
+    summing = np.expand_dims(chip.sum(np.moveaxis(powers, axis, -1)).error, axis)
+    relative = (summing + _row_sums(lost, axis)) / sums
+    error = (lost + powers * relative) / sums + smallest_normal(chip.working)
+    return Bound(error, 3 * chip.unit, powers / sums / x.shape[axis]), relative
+
+
+@softmax.accuracy
+def _(x: Array, axis: int, chip: Chip) -> Bound:
+    return _softmax_bounds(np.atleast_1d(x), axis, chip)[0] if x.size else Bound()
+
+
+@softmax.cases
+def _(draw: Draw) -> None:
+    draw.attr("axis", -1, -1, draw.between(0, len(draw.tensor("x", draw.dims())) - 1))
 
 
 def _classes(label: Array, scores: Array, axis: int, ignore_index: int) -> tuple[Array, Array]:
@@ -94,6 +119,32 @@ def _(logits: Spec, label: Spec, axis: int) -> dict[str, Shape]:
     return {"softmax": logits.shape, "loss": with_dim(logits.shape, axis, 1)}
 
 
+@softmax_with_cross_entropy.accuracy
+def _(logits: Array, label: Array, axis: int, ignore_index: int, chip: Chip) -> dict[str, Bound]:
+    bound, relative = _softmax_bounds(logits, axis, chip)
+    classes, counted = _classes(label, logits, axis, ignore_index)
+    # Kernels add the largest logit back before they subtract the label's, so both count at their full size.
+    sizes = np.abs(logits.max(axis, keepdims=True)) + np.abs(np.take_along_axis(logits, classes, axis))
+    error = (relative + chip.steps(2, sizes)) * counted
+    return {"softmax": bound, "loss": Bound(error, 8 * chip.unit, counted / logits.shape[axis])}
+
+
+def _draw_labels(draw: Draw, name: str, values: Values) -> Sizes:
+    """Draw the scores and their labels, and return the shape of the loss."""
+    shape = draw.tensor(name, draw.dims(2, draw.pick(2, 2, 3)), values)
+    axis = draw.attr("axis", -1, -1, draw.between(0, len(shape) - 1)) % len(shape)
+    kept = (*shape[:axis], 1, *shape[axis + 1 :])
+    # Every integer dtype holds the classes up to 127.
+    draw.tensor("label", draw.pick(kept, shape[:axis] + shape[axis + 1 :]), whole_numbers(0, min(shape[axis], 128)))
+    draw.attr("ignore_index", -100, -100, 0)
+    return kept
+
+
+@softmax_with_cross_entropy.cases
+def _(draw: Draw) -> None:
+    _draw_labels(draw, "logits", "any")
+
+
 @operator(
     aliases=["paddle.softmax_with_cross_entropy_grad", "cross_entropy_with_softmax_grad"],
     spellings={"input_grad": "logits_grad", "labels": "label"},
@@ -119,3 +170,14 @@ def _(label: Spec, softmax: Spec, loss_grad: Spec, axis: int) -> Shape:
     _require_rows("label", label, softmax, axis)
     _require_rows("loss_grad", loss_grad, softmax, axis)
     return softmax.shape
+
+
+@softmax_with_cross_entropy_grad.accuracy
+def _(label: Array, softmax: Array, loss_grad: Array, axis: int, ignore_index: int, chip: Chip) -> Bound:
+    classes, counted = _classes(label, softmax, axis, ignore_index)
+    return Bound(chip.steps(1, softmax * loss_grad.reshape(classes.shape)) * counted, 3 * chip.unit)
+
+
+@softmax_with_cross_entropy_grad.cases
+def _(draw: Draw) -> None:
+    draw.tensor("loss_grad", _draw_labels(draw, "softmax", lambda rng, shape, inputs: rng.random(shape)), "finite")

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from ..accuracy import FEW_ULP
+from ..draws import Draw
 from ..registry import operator
 from .types import Float
 
 
-@operator(aliases=["elewise.sin"])
+@operator(aliases=["elewise.sin"], accuracy=FEW_ULP)
 def sin(x: Float) -> Float:
     """The sine of `x` in radians.
 
@@ -15,7 +17,7 @@ def sin(x: Float) -> Float:
     return np.asarray(np.sin(x, dtype=np.float64))
 
 
-@operator(aliases=["elewise.cos"])
+@operator(aliases=["elewise.cos"], accuracy=FEW_ULP)
 def cos(x: Float) -> Float:
     """The cosine of `x` in radians.
 
@@ -24,7 +26,7 @@ def cos(x: Float) -> Float:
     return np.asarray(np.cos(x, dtype=np.float64))
 
 
-@operator(aliases=["elewise.tanh"])
+@operator(aliases=["elewise.tanh"], accuracy=FEW_ULP)
 def tanh(x: Float) -> Float:
     """The hyperbolic tangent of `x`.
 
@@ -33,7 +35,7 @@ def tanh(x: Float) -> Float:
     return np.asarray(np.tanh(x, dtype=np.float64))
 
 
-@operator(aliases=["paddle.exp"])
+@operator(aliases=["paddle.exp"], accuracy=FEW_ULP)
 def exp(x: Float) -> Float:
     """`e^x`.
 
@@ -42,7 +44,7 @@ def exp(x: Float) -> Float:
     return np.asarray(np.exp(x, dtype=np.float64))
 
 
-@operator(aliases=["paddle.log"])
+@operator(aliases=["paddle.log"], accuracy=FEW_ULP)
 def log(x: Float) -> Float:
     """The natural logarithm of `x`.
 
@@ -51,10 +53,16 @@ def log(x: Float) -> Float:
     return np.asarray(np.log(x, dtype=np.float64))
 
 
-@operator(aliases=["paddle.sqrt"])
+@operator(aliases=["paddle.sqrt"], accuracy=FEW_ULP)
 def sqrt(x: Float) -> Float:
     """The square root of `x`.
 
     A negative number gives NaN, and -0 gives -0.
     """
     return np.asarray(np.sqrt(x, dtype=np.float64))
+
+
+@log.cases
+@sqrt.cases
+def _(draw: Draw) -> None:
+    draw.tensor("x", draw.dims(), "positive")

@@ -1,0 +1,201 @@
+"""Test vectors without their data, drawn from an operator's hint, so that a batch is costed before it is made."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorpost_tensors.dims import MAX_RANK, Spec
+from tensorpost_tensors.dtypes import ALL, FLOATS, DType
+from tensorpost_tensors.errors import InvalidRequest
+
+from .. import formats
+from ..binding import Call, Operand, bind, each, signatures
+from ..declaration import Operator, Rule
+from ..draws import Decks, Draw, Planned, elementwise
+from .data import SPECIAL_THEMES, THEMES
+from .options import Options
+
+_ATTEMPTS = 300
+_ATTEMPTS_AT_AN_EDGE = 12
+_EDGES: dict[int, Any] = {5: "empty", 9: "0-d"}  # by a case's place among every `_PERIOD`
+_REFUSED, _PERIOD = 7, 12
+
+
+class Recipe(NamedTuple):
+    """`outcome` is the bound call, or the reason why it must be refused."""
+
+    dtype: DType
+    theme: str
+    inputs: Mapping[str, Any]
+    attrs: Mapping[str, Any]
+    outcome: Call | InvalidRequest
+
+
+class Recipes:
+    """An operator's cases for one seed. A longer batch begins with the shorter ones."""
+
+    def __init__(self, operator: Operator, options: Options) -> None:
+        self.operator, self.options = operator, options
+        self.decks = Decks(np.random.default_rng([options.seed, zlib.crc32(operator.name.encode())]))
+        legal = [signature for signature in signatures(operator) if self._allows(signature["attrs"])]
+        floating = (name for name in operator.inputs if any(entry["inputs"][name] in FLOATS for entry in legal))
+        self.main = next(floating, next(iter(operator.inputs)))
+        self.by_dtype = self._by_dtype(legal)
+        self.ranks = [rank for rank in range(MAX_RANK + 1) if self._suits(Spec("float32", (1,) * rank))]
+        if not self.ranks:
+            formats.check(Spec("float32", (1,), options.format), "")
+        # Sums of extreme values overflow in some orders and not in others, so no one answer is right.
+        left_out = (
+            ("extremes",) * isinstance(operator.accuracy_rule, Rule | None) if options.special else SPECIAL_THEMES
+        )
+        self.themes = [theme for theme in THEMES if theme not in left_out]
+
+    def _allows(self, deciding: Mapping[str, Any]) -> bool:
+        """Whether a signature's attributes agree with those that the caller fixed or left at their defaults."""
+        names = {name for signature in [deciding, self.options.attrs] for name in signature}
+        for name in names:
+            attribute = self.operator.attributes[name]
+            if name in self.options.attrs:
+                if name in deciding and deciding[name] != self.options.attrs[name]:
+                    return False
+            elif not (attribute.required or self.options.varies(name) or deciding[name] == attribute.default):
+                return False
+        return True
+
+    def _by_dtype(self, legal: list[dict[str, Any]]) -> dict[DType, list[dict[str, Any]]]:
+        if (dtype := self.options.dtype) is None:
+            order = sorted(ALL, key=lambda dtype: dtype != "float32")
+            return {each: found for each in order if (found := [s for s in legal if s["inputs"][self.main] == each])}
+        for found in (
+            [signature for signature in legal if signature["inputs"][self.main] == dtype],
+            [signature for signature in legal if dtype in signature["inputs"].values()],
+            [signature for signature in legal if dtype in signature["outputs"].values()],
+        ):
+            if found:
+                return {dtype: found}
+        taken = [each for each in ALL if any(each in signature["inputs"].values() for signature in legal)]
+        raise InvalidRequest(
+            f"{self.operator.name} takes {', '.join(taken)}, not {dtype}.", "dtype", code="invalid_dtype"
+        )
+
+    def _suits(self, spec: Spec) -> bool:
+        try:
+            formats.check(spec._replace(format=self.options.format), "")
+        except InvalidRequest:
+            return False
+        return True
+
+    def __iter__(self) -> Iterator[Recipe]:
+        dtypes, filled = list(self.by_dtype), 0
+        for index in range(self.options.count):
+            place = index % _PERIOD
+            # The themes shift by one after each round, so that every dtype meets every theme.
+            theme = self.themes[(filled + filled // np.lcm(len(dtypes), len(self.themes))) % len(self.themes)]
+            recipe = self._valid(dtypes[filled % len(dtypes)], theme, _EDGES.get(place))
+            if place == _REFUSED and self.options.errors:
+                recipe = self._refused(recipe) or recipe
+            filled += recipe.theme == theme
+            yield recipe
+
+    def _valid(self, dtype: DType, theme: str, edge: Any) -> Recipe:
+        refusals = []
+        for attempt in range(_ATTEMPTS):
+            aim = edge if attempt < _ATTEMPTS_AT_AN_EDGE else None
+            signature = self.decks.deal(dtype, self.by_dtype[dtype])
+            attrs = signature["attrs"] | self.options.attrs
+            draw = Draw(
+                self.operator,
+                self.decks,
+                signature["inputs"],
+                attrs,
+                self.options.shapes,
+                self.options.varies,
+                self.ranks,
+                aim,
+            )
+            try:
+                self._hint(draw)
+                inputs = self._formatted(draw.inputs)
+                call = bind(self.operator, operands_of(inputs), draw.attrs)
+            except InvalidRequest as refusal:
+                refusals.append(refusal)
+                continue
+            shapes = [planned.spec.shape for value in inputs.values() for planned in each(value)]
+            reached = aim and (any(0 in shape for shape in shapes) if aim == "empty" else not shapes[0])
+            return Recipe(dtype, aim if reached else theme, inputs, draw.attrs, call)
+        last = refusals[-1]
+        raise InvalidRequest(
+            f"no valid case has these shapes, attributes and format. {last.detail}", last.field, code=last.code
+        )
+
+    def _hint(self, draw: Draw) -> None:
+        try:
+            (self.operator.case_hint or elementwise)(draw)
+        except InvalidRequest:
+            raise
+        except (IndexError, ValueError, ZeroDivisionError) as error:
+            if not (self.options.shapes or self.options.attrs):
+                raise
+            # A hint may assume the ranks and lengths that its operator needs, and the caller's can break them.
+            for name in self.operator.inputs.keys() - draw.inputs.keys():
+                draw.tensor(
+                    name,
+                    next(iter(self.options.shapes.values()), ()) if self.operator.inputs[name].kind != "list" else (),
+                )
+            bind(self.operator, operands_of(draw.inputs), draw.attrs)
+            raise InvalidRequest("they do not suit the operator.", "shapes") from error
+        draw.settle_choices()
+        for name in self.options.shapes.keys() - draw.inputs.keys():
+            draw.tensor(name, ())
+
+    def _formatted(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """The main input takes the caller's format, and so does every other whose rank allows it."""
+
+        def laid_out(name: str, planned: Planned) -> Planned:
+            takes = name == self.main or (
+                (planned.spec.dtype in FLOATS or not callable(planned.values)) and self._suits(planned.spec)
+            )
+            return planned._replace(spec=planned.spec._replace(format=self.options.format)) if takes else planned
+
+        return {
+            name: [laid_out(name, item) for item in value] if isinstance(value, list) else laid_out(name, value)
+            for name, value in inputs.items()
+        }
+
+    def _refused(self, recipe: Recipe) -> Recipe | None:
+        """The case with one thing changed so that it is invalid, if something that the caller left free can do that."""
+        changes = list(self._changes(recipe))
+        for index in self.decks.rng.permutation(len(changes)):
+            inputs, attrs = changes[index]
+            try:
+                bind(self.operator, operands_of(inputs), attrs)
+            except InvalidRequest as refusal:
+                return Recipe(recipe.dtype, "refused", inputs, attrs, refusal)
+        return None
+
+    def _changes(self, recipe: Recipe) -> Iterator[tuple[Mapping[str, Any], Mapping[str, Any]]]:
+        for name, value in recipe.inputs.items():
+            *others, planned = each(value)
+            spec = planned.spec._replace(format=None)
+            specs = (
+                []
+                if name in self.options.shapes
+                else [spec._replace(shape=(*spec.shape[:-1], dim + 2)) for dim in spec.shape[-1:]]
+            )
+            if not (self.options.dtype and name == self.main):
+                specs.append(spec._replace(dtype="int8" if spec.dtype != "int8" else "float32"))
+            for changed in map(Planned, specs):
+                yield {**recipe.inputs, name: [*others, changed] if isinstance(value, list) else changed}, recipe.attrs
+        for name, attribute in self.operator.attributes.items():
+            wrong = {"int": -99, "int[]": [-99], "dim[]": [-99], "string": "unknown"}.get(attribute.type)
+            if wrong and name not in self.options.attrs and self.options.varies(name):
+                yield recipe.inputs, {**recipe.attrs, name: wrong}
+
+
+def operands_of(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: [Operand(item.spec) for item in value] if isinstance(value, list) else Operand(value.spec)
+        for name, value in inputs.items()
+    }
