@@ -101,7 +101,7 @@ def store_sums(
     sink: Sink,
     finish: Finish,
     sums: Pointer,
-    pitch: Value,
+    pitch: int,
     matrix: Value,
     rows: tuple[Value, Value],
     columns: tuple[Value, Value],
@@ -127,7 +127,7 @@ def store_sums(
 
 
 def _store_planes(
-    sink: Sink, sums: Pointer, pitch: Value, rows: tuple[Value, Value], columns: tuple[Value, Value]
+    sink: Sink, sums: Pointer, pitch: int, rows: tuple[Value, Value], columns: tuple[Value, Value]
 ) -> None:
     [output], (top, count), plane = sink.outputs, rows, sink.plane
     for image in loop(top // plane, ceil_div(top + count, plane)):

@@ -9,7 +9,7 @@ from tensorpost_tensors.dtypes import Array
 from ...machine import threads
 from .copying import contiguous, copy, element_strides, empty
 from .epilogue import PLAIN, Finish, Sink, store_sums
-from .microkernel import MOST_VECTORS, ROW_MULTIPLE, Block, multiply_block
+from .microkernel import MOST_VECTORS, ROW_MULTIPLE, SUMS_PITCH, Block, multiply_block
 from .native.ir import Value, constant, loop, pieces, smaller, unravel, when
 from .native.launch import NativeKernel, Task, Tasks, ceil_div, round_up
 from .native.vectors import LANES, Pointer, copy_rows, copy_transposed
@@ -103,7 +103,7 @@ def multiply(left: Left, right: Array | Packed, sink: Sink, finish: Finish = PLA
     cut = _Cut(
         rows, terms, columns, round_up(ceil_div(rows, bands), ROW_MULTIPLE), _even_part(terms, _BLOCK_TERMS), width
     )
-    scratch = (cut.block_rows + 1 + cut.block_terms * (layout != "packed")) * width
+    scratch = (cut.block_rows + 1) * SUMS_PITCH + cut.block_terms * width * (layout != "packed")
     tasks = Tasks(strips * ceil_div(rows, cut.block_rows), count * rows * terms * columns // 4, scratch)
     matrices = (np.arange(count) if picks is None else picks) * (data.strides[0] // data.itemsize)
     _multiply(tasks, left, _Right(data, matrices, pitch), cut, sink, layout=layout, finish=finish)
@@ -132,7 +132,7 @@ def _multiply(
             panel = source + (strip * cut.terms + k) * width
             upcoming = panel + terms * width
         else:
-            panel = sums + (cut.block_rows + 1) * width
+            panel = sums + (cut.block_rows + 1) * SUMS_PITCH
             _clear_last_vector(panel, width, terms, columns)
             if layout == "rows":
                 copy_rows(panel, width, source + (k * right.pitch + first_column), right.pitch, terms, columns)
@@ -141,7 +141,7 @@ def _multiply(
         data = left.data + left.matrices[matrix]
         block = Block(sums, data, left.rows + top, rows, left.terms + k, terms, panel, width, k.equals(0), upcoming)
         multiply_block(block, ceil_div(columns, LANES))
-    store_sums(sink, finish, sums, width, matrix, (top, rows), (first_column, columns))
+    store_sums(sink, finish, sums, SUMS_PITCH, matrix, (top, rows), (first_column, columns))
 
 
 def _clear_last_vector(panel: Pointer, width: Value, terms: Value, columns: Value) -> None:

@@ -9,11 +9,12 @@ vectors wide. A tile of sums stays in registers for the whole loop over `k`.
 
 from typing import NamedTuple
 
-from .native.ir import Value, Variable, constant, loop, multiply_add, repeat_while, select, smaller, when
+from .native.ir import Value, Variable, constant, loop, multiply_add, repeat_while, smaller, when
 from .native.vectors import LANES, REGISTERS, Pointer
 
 MOST_VECTORS = REGISTERS // 8
 """The width of the widest panel. Six rows of it fill three quarters of the registers, and operands take the rest."""
+SUMS_PITCH = MOST_VECTORS * LANES
 ROW_MULTIPLE = 24
 """Whole tiles of any height fill this many rows."""
 
@@ -22,7 +23,7 @@ _CACHE_LINE = 16
 
 
 class Block(NamedTuple):
-    """What one call multiplies. `sums` and `panel` both have `pitch` values in a row, and `sums` has a spare row."""
+    """What one call multiplies. A row of `panel` has `pitch` values. `sums` has a spare row."""
 
     sums: Pointer
     left: Pointer
@@ -68,7 +69,10 @@ def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
             for total, factor in zip(row_sums, right, strict=True):
                 total.value = multiply_add(left, factor, total.value)
     # Each block of terms starts from zero, so rounding errors grow with the blocks and not with all the terms.
-    for row, row_sums in enumerate(sums):
-        for vector, total in enumerate(row_sums):
-            at = (top + row) * block.pitch + vector * LANES
-            block.sums.store(at, total.value + select(block.is_first, 0, block.sums.load(at)))
+    corner = block.sums + top * SUMS_PITCH
+    places = [(row * SUMS_PITCH + at * LANES, total) for row, line in enumerate(sums) for at, total in enumerate(line)]
+    with when(~block.is_first):
+        for place, total in places:
+            total.value += corner.load(place)
+    for place, total in places:
+        corner.store(place, total.value)

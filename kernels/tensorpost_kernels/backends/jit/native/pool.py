@@ -21,7 +21,9 @@ from .vectors import Pointer
 _IDLE, _ASLEEP, _TAKEN = 0, 2, 1
 _MAILBOX_WORDS = 16  # the state and the lock to sleep on, alone in their cache lines
 _MAX_HELPERS = 1023
-_SPINS = 4000  # about 100 microseconds, which bridges the Python between two kernels of a program
+# A waiting thread spins for some microseconds, and then offers its core to others between looks. A helper goes to sleep
+# after about half a millisecond of that, which bridges the Python between two kernels.
+_SPINS, _YIELDS = 500, 1500
 
 _python = ctypes.PyDLL(None)
 _python.PyThread_allocate_lock.restype = _python.PyMem_RawCalloc.restype = ctypes.c_void_p
@@ -37,9 +39,12 @@ def _exchange(cell: Pointer, expected: Index, new: Index) -> Value:
     return Value("bool", 1, compute(f"extractvalue {{i64, i1}} {outcome}, 1"))
 
 
-def _pause() -> None:
+def _pause(spins: Variable) -> None:
     if cpu().is_x86:
         call("llvm.x86.sse2.pause", "void")
+    spins.value += 1
+    with when(spins.value > _SPINS):
+        call("sched_yield", "i32")
 
 
 def _call_address(address: Index, *arguments: object) -> None:
@@ -75,23 +80,19 @@ def _launch() -> None:
 def _wait_for(mailbox: Pointer, posted: Value) -> None:
     spins = Variable(0)
     with when(~_exchange(mailbox, posted, _IDLE)), repeat_while(lambda: _atomic_load(mailbox).equals(posted + _TAKEN)):
-        _pause()
-        spins.value += 1
-        with when(spins.value > _SPINS):  # the helper may be waiting for this very core
-            call("sched_yield", "i32")
+        _pause(spins)
 
 
 def _serve() -> None:
     mailbox, worker, spins = Pointer("int64", "%mailbox"), Value("int64", 1, "%worker"), Variable(0)
     with repeat_while(lambda: constant(1, "bool")):
-        _pause()
-        spins.value += 1
+        _pause(spins)
         state = _atomic_load(mailbox)
         with when(state > _ASLEEP), when(_exchange(mailbox, state, state + _TAKEN)):
             _work(Pointer("int64", compute(f"inttoptr {state} to ptr")), worker)
             do(f"store atomic i64 {_IDLE}, {mailbox} release, align 8")
             spins.value = 0
-        with when(spins.value > _SPINS), when(_exchange(mailbox, _IDLE, _ASLEEP)):
+        with when(spins.value > _SPINS + _YIELDS), when(_exchange(mailbox, _IDLE, _ASLEEP)):
             call("PyThread_acquire_lock", "i32", mailbox[1], "i32 1")  # Python's portable lock, which needs no GIL
             spins.value = 0
 
