@@ -173,7 +173,8 @@ class Chip:
             spread = 1.5 * np.sqrt(terms.squares) + terms.drift + magnitude * alike / np.maximum(count, 1)
             error += 5 * roundoff(self.multiply) * np.minimum(magnitude, spread)
             error += count * self._underflow(self.multiply)
-        return Bound(error, term=magnitude / np.maximum(count, 1))
+        # Where terms are uneven, the usual one is smaller than their mean. For log-normal terms this is the median.
+        return Bound(error, term=magnitude / np.maximum(count, 1) * np.sqrt(evenness))
 
     def near_tie(self, value: Array, magnitude: Array) -> NearTie:
         """What a quantiser may give for `value`, whose steps were no larger than `magnitude`."""

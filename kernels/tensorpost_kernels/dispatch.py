@@ -23,6 +23,7 @@ from .jobs import Cost, Job, watched
 from .registry import find_operator
 
 _INSTANT_WORK = 32_768
+_WARM_INSTANT_WORK, _WARM_INSTANT_BYTES = 1_000_000, 2 * 1024 * 1024  # for compiled kernels
 
 
 class Plan:
@@ -35,6 +36,7 @@ class Plan:
         assert kernel is not None
         self.kernel = kernel
         self.formatted = any(spec.format for spec in call.tensors)
+        self.has_run = False
 
     @cached_property
     def cost(self) -> Cost:
@@ -44,9 +46,13 @@ class Plan:
         scratch = self.kernel.scratch(self.call) + sum(plain_forms)
         return Cost(max([result, *plain_forms]), scratch, size(self.call.work))
 
-    @cached_property
+    @property
     def instant(self) -> bool:
-        return self.backend is NUMPY_BACKEND and max(self.cost.work, self.cost.result_bytes // 8) <= _INSTANT_WORK
+        result_bytes, _, work = self.cost
+        if self.backend is NUMPY_BACKEND:
+            return max(work, result_bytes // 8) <= _INSTANT_WORK
+        compiled = self.has_run and self.backend.name == "jit" and not self.formatted
+        return compiled and work <= _WARM_INSTANT_WORK and result_bytes <= _WARM_INSTANT_BYTES
 
     @cached_property
     def runner(self) -> Runner:
@@ -59,6 +65,7 @@ class Plan:
             for name, spec in self.call.outputs.items():
                 if isinstance(spec, Spec) and spec.format:
                     outputs[name] = formats.to_format(outputs[name], spec.format, self.backend.copy)
+        self.has_run = True
         return outputs
 
     def plain_inputs(self, tensors: Mapping[str, Any]) -> dict[str, Any]:

@@ -135,7 +135,7 @@ class Draw:
 
     def broadcast_with(self, shape: Sizes) -> Sizes:
         """`shape`, or a shape that broadcasts to it. A caller who fixes shapes gets no surprises."""
-        if self.fixed_shapes or self.decks.deal("broadcast", (True, False)):
+        if bool(self.fixed_shapes) or self.decks.deal("broadcast", (True, False)):
             return shape
         return tuple(self.pick(dim, dim, 1) for dim in shape[self.between(0, len(shape)) :])
 

@@ -52,7 +52,8 @@ def _softmax_bounds(x: Array, axis: int, chip: Chip) -> tuple[Bound, Array]:
     summing = np.expand_dims(chip.sum(np.moveaxis(powers, axis, -1)).error, axis)
     relative = (summing + _row_sums(lost, axis)) / sums
     error = (lost + powers * relative) / sums + smallest_normal(chip.working)
-    return Bound(error, 3 * chip.unit, powers / sums / x.shape[axis]), relative
+    usual = np.median(powers, axis, keepdims=True) / sums
+    return Bound(error, 3 * chip.unit, powers / sums * usual), relative
 
 
 @softmax.accuracy

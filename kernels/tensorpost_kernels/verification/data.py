@@ -70,7 +70,7 @@ def _floats(theme: str, rng: np.random.Generator, shape: Sizes, dtype: DType) ->
         case "subnormal":
             return np.where(rng.random(shape) < 0.5, rng.uniform(-1, 1, shape) * smallest_normal(dtype), normal)
         case "extremes":
-            limits = ml_dtypes.finfo(NUMPY[dtype])
+            limits = ml_dtypes.finfo(NUMPY[dtype])  # type: ignore[no-untyped-call]
             edges = np.array([float(limits.max), float(limits.smallest_subnormal), 127.5, 128.5, 65520, 2**31, 2**63])
             spread = np.ldexp(normal / 8, rng.integers(limits.minexp, limits.maxexp, shape))
             return _sprinkled(spread, np.concatenate([edges, -edges]), rng, normal.size // 4 + 1)

@@ -134,6 +134,6 @@ def error_maps(comparison: Comparison, axes: Axes) -> dict[str, Any]:
 def _shrink(shares: Array, most: tuple[int, ...]) -> Any:
     """Each cell keeps the largest share that it covers, so that a lone failure stays visible."""
     for axis, cells in enumerate(most):
-        if (extent := shares.shape[axis]) > cells:
-            shares = np.maximum.reduceat(shares, np.arange(cells) * extent // cells, axis)
+        if shares.shape[axis] > cells:
+            shares = np.maximum.reduceat(shares, np.arange(cells) * shares.shape[axis] // cells, axis)
     return shares.tolist()

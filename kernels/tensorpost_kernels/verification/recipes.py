@@ -124,7 +124,7 @@ class Recipes:
                 continue
             shapes = [planned.spec.shape for value in inputs.values() for planned in each(value)]
             reached = aim and (any(0 in shape for shape in shapes) if aim == "empty" else not shapes[0])
-            return Recipe(dtype, aim if reached else theme, inputs, draw.attrs, call)
+            return Recipe(dtype, str(aim) if reached else theme, inputs, draw.attrs, call)
         last = refusals[-1]
         raise InvalidRequest(
             f"no valid case has these shapes, attributes and format. {last.detail}", last.field, code=last.code

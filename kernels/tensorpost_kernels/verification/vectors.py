@@ -67,7 +67,7 @@ def _case(op: str, index: int, recipe: Recipe, options: Options) -> dict[str, An
             theme = "positive"  # no logarithm of a negative number, and no division by zero
             inputs = _filled(recipe, theme, rng)
             outputs = run_reference(call, inputs)
-        expected = {"outputs": _laid_out(outputs, call.outputs)} | _tolerances(call, inputs, outputs)
+        expected: dict[str, Any] = {"outputs": _laid_out(outputs, call.outputs)} | _tolerances(call, inputs, outputs)
     else:
         expected = {"error": True, "reason": str(call), "rtol": 0.0, "atol": 0.0}
     specs = {

@@ -56,7 +56,8 @@ class _Trial:
     maps: bool
 
     def judge(self) -> dict[str, Any]:
-        call, outputs, warnings = self.plan.call, {}, []
+        call, outputs = self.plan.call, {}
+        warnings: list[str] = []
         with np.errstate(all="ignore"):
             readings = self._allowances()
             for name, tensors in self.candidate.items():
