@@ -31,10 +31,10 @@ def read_safetensors(path: str | os.PathLike[str]) -> dict[str, Array]:
 
 
 def _split(contents: memoryview) -> tuple[dict[str, Any], memoryview]:
-    if contents[:23] == b"version https://git-lfs":
+    if bytes(contents[:23]) == b"version https://git-lfs":
         raise InvalidRequest("it is a Git LFS pointer. Fetch the file itself with `git lfs pull`.")
     length = int.from_bytes(contents[:8], "little")
-    if contents[8:9] != b"{" or length > _MAX_HEADER_BYTES:
+    if bytes(contents[8:9]) != b"{" or length > _MAX_HEADER_BYTES:
         raise InvalidRequest("it does not start with that format's header.")
     try:
         return json.loads(bytes(contents[8 : 8 + length])), contents[8 + length :]

@@ -28,6 +28,7 @@ def connect(request):
     closers = []
 
     def make(url, *args, **options):
+        options.setdefault("timeout", 30)
         if request.param.startswith("sync"):
             client = Client(url, *args, transport=httpx.HTTPTransport() if by_httpx else None, **options)
             closers.append(client.close)

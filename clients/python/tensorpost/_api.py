@@ -1,8 +1,8 @@
 """Every call that a server takes, written once for both clients."""
 
-import copy
+import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -11,9 +11,9 @@ import msgspec
 
 from tensorpost_tensors import msgpack_codec
 from tensorpost_tensors.errors import InvalidRequest
-from tensorpost_tensors.names import as_map
 from tensorpost_tensors.safetensors_file import read_safetensors
 from tensorpost_tensors.stored_names import check_name
+from tensorpost_tensors.trials import Trial
 from tensorpost_tensors.values import Ref
 
 from . import _documents as documents
@@ -170,32 +170,25 @@ class Api:
 
     @performed
     def check(
-        self, /, op: str, kernel: Callable[..., Any], *, precision: Attrs = None, **options: Any
-    ) -> Steps[list[Verdict]]:
-        """Call `kernel(**inputs, **attrs)` on each valid case, and raise an `AssertionError` that explains failures.
+        self,
+        /,
+        op: str,
+        kernel: Callable[..., Any],
+        *,
+        precision: Attrs = None,
+        allow_dirty_padding: bool = False,
+        **options: Any,
+    ) -> Steps[None]:
+        """Run `kernel` on the operator's cases, and raise AssertionError with the explanation if any verdict fails.
 
-        The kernel returns a tensor, or a map or named tuple of them. `options` choose the cases, as for `cases`.
+        The kernel gets the required inputs, and each optional input and attribute that it has a parameter for. It
+        returns the first output, a tuple of the outputs, or a map of some by name. `options` are those of `cases`.
         """
-        verdicts, failures = [], []
-        for case in (yield from self._cases(op, options)):
-            if case.get("error"):
-                continue
-            try:
-                # The kernel gets copies, so that one which writes to its inputs cannot change what it is judged on.
-                result = kernel(**copy.deepcopy(case["inputs"]), **case["attrs"])
-            except Exception as error:
-                error.add_note(f"The kernel raised this on the case {case['name']!r}.")
-                raise
-            candidate = _by_name(result, case["outputs"])
-            verdict = yield from self._verify(op, case["inputs"], candidate, case["attrs"], {"precision": precision})
-            verdicts.append(verdict)
-            if not verdict:
-                failures.append(f"case {case['name']}, with attrs {case['attrs']}\n{verdict}")
-        if not verdicts:
-            raise AssertionError(f"{op}: these options leave no valid case to check.")
-        if failures:
-            raise AssertionError("\n\n".join([f"{op}: {len(failures)} of {len(verdicts)} cases failed", *failures[:3]]))
-        return verdicts
+        trial = Trial((yield from self._document("GET", _operator_path(op))), kernel, options)
+        judging = {"precision": precision, "allow_dirty_padding": allow_dirty_padding}
+        for case, candidate in trial.candidates((yield from self._cases(op, trial.options))):
+            trial.record(case, (yield from self._verify(op, case["inputs"], candidate, case["attrs"], judging)))
+        trial.conclude()
 
     def _send(self, method: str, path: str, body: object = None, *, stores: bool = False) -> Steps[memoryview]:
         pieces = () if body is None else msgpack_codec.encode(body)
@@ -228,10 +221,7 @@ class Api:
         return Verdict((yield from self._document("POST", f"{_operator_path(op)}/verify", body)))
 
     def _cases(self, op: str, options: Document) -> Steps[list[Document]]:
-        query = {
-            key: value if isinstance(value, str) else msgspec.json.encode(value)
-            for key, value in _given(options).items()
-        }
+        query = {key: _query_text(value) for key, value in _given(options).items()}
         reply = yield from self._send("GET", f"{_operator_path(op)}/cases?{urlencode(query)}")
         return [documents.case(fields) for fields in decode(reply, list[dict[str, msgspec.Raw]])]
 
@@ -255,10 +245,7 @@ def _given(options: Document) -> Document:
     return {key: documents.attribute(value) for key, value in options.items() if value is not None}
 
 
-def _by_name(result: Any, names: Iterable[str]) -> Inputs:
-    """A kernel's result by output. A lone tensor is the first output, and a plain tuple holds them in order."""
-    if hasattr(result, "_asdict"):
-        result = result._asdict()
-    elif not isinstance(result, Mapping):
-        result = dict(zip(names, result if isinstance(result, tuple) else [result], strict=False))
-    return {name: value for name, value in as_map(result, "candidate").items() if value is not None}
+def _query_text(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return ",".join(value)
+    return value if isinstance(value, str) else json.dumps(value)

@@ -64,7 +64,7 @@ def attribute(value: Any) -> Any:
     """An attribute's value, or a map of them, in plain Python."""
     if type(value) in _NUMBERS:
         return value
-    if isinstance(value, list | tuple | range):
+    if isinstance(value, list | tuple | range | set):
         return [attribute(item) for item in value]
     if isinstance(value, Mapping):
         return {name: attribute(item) for name, item in value.items()}

@@ -14,8 +14,4 @@ class Verdict(dict[str, Any]):
         return self.passed
 
     def __str__(self) -> str:
-        lines = [
-            f"{name}: {'passed' if output['passed'] else output.get('explanation') or output}"
-            for name, output in self["outputs"].items()
-        ]
-        return "\n".join([*lines, *(f"warning: {warning}" for warning in self["warnings"])])
+        return str(self["explanation"])
