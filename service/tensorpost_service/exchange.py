@@ -1,7 +1,7 @@
 """One request on its way through the server: what it asked, what it holds, and how its work gets a thread."""
 
 import asyncio
-import os
+import random
 import re
 import time
 from collections.abc import Callable
@@ -44,7 +44,7 @@ class Exchange:
         self.send = send
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         given = self.headers.get(b"x-request-id")
-        self.id = given.decode() if given and _REQUEST_ID.fullmatch(given) else os.urandom(8).hex()
+        self.id = given.decode() if given and _REQUEST_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
         self.reply_headers = [(b"x-request-id", self.id.encode())]
         self.claim = Claim()
         self.started = self._lap_started = time.perf_counter()
@@ -52,7 +52,7 @@ class Exchange:
 
     @cached_property
     def query(self) -> dict[str, str]:
-        pairs = parse_qsl(self.scope["query_string"].decode("latin-1"))
+        pairs = parse_qsl(self.scope["query_string"].decode("latin-1"), keep_blank_values=True)
         query: dict[str, str] = {}
         for name, value in pairs:
             if query.setdefault(name, value) != value:

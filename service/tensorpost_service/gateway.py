@@ -3,11 +3,9 @@
 import logging
 import re
 import time
-from collections.abc import Sequence
 from functools import lru_cache
 
 from fastapi.routing import APIRoute
-from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tensorpost_kernels.jobs import Cancelled
@@ -17,9 +15,10 @@ from tensorpost_tensors.names import suggest
 from . import replies
 from .exchange import Exchange
 from .guard import Guard
-from .logs import log
+from .logs import log, log_request
 from .problems import MethodNotAllowed
 from .replies import Reply
+from .routes import ROUTES
 from .service import Service
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
@@ -31,11 +30,11 @@ _LONGEST_PATH = 1024
 class Gateway:
     """ASGI middleware. It calls our routes itself, as FastAPI's dependency solver costs more than a small kernel."""
 
-    def __init__(self, app: ASGIApp, service: Service, routes: Sequence[APIRoute]) -> None:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
         self.app = app
         self.service = service
         # Starlette's patterns would drop a line break at the end of a name.
-        self.routes = [(re.compile(route.path_regex.pattern, re.DOTALL).fullmatch, route) for route in routes]
+        self.routes = [(re.compile(route.path_regex.pattern, re.DOTALL).fullmatch, route) for route in ROUTES]
         self.guard = Guard(service.settings)
         self.match = lru_cache(maxsize=1024)(self._match)
 
@@ -100,14 +99,14 @@ class Gateway:
             nonlocal status
             if message["type"] == "http.response.start":
                 status, message["headers"] = message["status"], [*message["headers"], *exchange.reply_headers]
-            await exchange.send(message)
+            if status != 404:
+                await exchange.send(message)
 
         if exchange.scope["method"] not in ("GET", "HEAD"):
             raise _wrong_method(exchange, path, ["GET"])
-        try:
-            await self.app(exchange.scope, exchange.receive, send)
-        except HTTPException as error:
-            raise self._no_route(exchange, path) from error
+        await self.app(exchange.scope, exchange.receive, send)
+        if status == 404:
+            raise self._no_route(exchange, path)
         return status
 
     def _no_route(self, exchange: Exchange, path: str) -> TensorpostError:
@@ -134,7 +133,7 @@ class Gateway:
                 "received_bytes": exchange.received_bytes,
                 "sent_bytes": exchange.sent_bytes,
             }
-            log.info("request", extra={"fields": fields})
+            log_request(fields)
 
 
 def _wrong_method(exchange: Exchange, path: str, methods: list[str]) -> MethodNotAllowed:

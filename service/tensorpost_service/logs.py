@@ -5,8 +5,10 @@ import json
 import logging
 import os
 import threading
+import time
 from collections import deque
 from datetime import UTC, datetime
+from typing import Any
 
 log = logging.getLogger("tensorpost")
 
@@ -19,25 +21,16 @@ class _JsonLines(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._waiting: deque[logging.LogRecord] = deque(maxlen=_MOST_WAITING)
+        self.waiting: deque[tuple[float, str, str, dict[str, Any]]] = deque(maxlen=_MOST_WAITING)
         self._closing = threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, name="tensorpost-log", daemon=True)
         self._writer.start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info:  # its frames would keep tensors alive
-            record.exc_text, record.exc_info = logging.Formatter().formatException(record.exc_info), None
-        self._waiting.append(record)
-
-    def format(self, record: logging.LogRecord) -> str:
-        entry = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "message": record.getMessage(),
-            "pid": record.process,
-        }
-        exception = {"exception": record.exc_text} if record.exc_text else {}
-        return json.dumps(entry | getattr(record, "fields", {}) | exception)
+        fields = getattr(record, "fields", {})
+        if record.exc_info:
+            fields = fields | {"exception": logging.Formatter().formatException(record.exc_info)}
+        self.waiting.append((record.created, record.levelname.lower(), record.getMessage(), fields))
 
     def close(self) -> None:
         self._closing.set()
@@ -45,18 +38,32 @@ class _JsonLines(logging.Handler):
         super().close()
 
     def _keep_writing(self) -> None:
-        closing = False
+        closing, pid = False, os.getpid()
         while not closing:
             closing = self._closing.wait(_FLUSH_SECONDS)
-            while self._waiting:
+            while self.waiting:
+                created, level, message, fields = self.waiting.popleft()
+                moment = datetime.fromtimestamp(created, UTC).isoformat(timespec="milliseconds")
+                line = json.dumps({"time": moment, "level": level, "message": message, "pid": pid} | fields)
                 with contextlib.suppress(OSError):
-                    os.write(2, f"{self.format(self._waiting.popleft())}\n".encode())
+                    os.write(2, f"{line}\n".encode())  # a line at a time, so that workers never split each other's
+
+
+_lines: _JsonLines | None = None
 
 
 def configure_logging(level: str) -> None:
     """Send our records, and every library's warnings, to standard error."""
-    logging.basicConfig(
-        handlers=[_JsonLines()], level=max(logging.WARNING, logging.getLevelName(level.upper())), force=True
-    )
-    logging.captureWarnings(True)
+    global _lines
+    _lines = _JsonLines()
     log.setLevel(level.upper())
+    logging.basicConfig(handlers=[_lines], level=max(logging.WARNING, log.level), force=True)
+    logging.captureWarnings(True)
+
+
+def log_request(fields: dict[str, Any]) -> None:
+    """A `LogRecord` costs a tenth of a small call, so one is made only for another server's handlers."""
+    if _lines:
+        _lines.waiting.append((time.time(), "info", "request", fields))
+    else:
+        log.info("request %s", fields, extra={"fields": fields})

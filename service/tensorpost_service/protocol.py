@@ -16,6 +16,10 @@ MAX_HEADER_BYTES = 64 * 1024
 MAX_PIPELINED = 16
 _LEAST_BYTES_PER_TIMEOUT = 2**20
 _CHECKS_PER_TIMEOUT = 5
+_READ_BYTES = 32 * 1024  # what the parser reads is copied several times, so it gets little of a large body
+
+_NOTHING = memoryview(b"")
+_scratch = memoryview(bytearray(_READ_BYTES))  # one for all connections, as each read is parsed before the next
 
 
 class _PipelineFull(Exception):
@@ -28,6 +32,9 @@ class BoundedProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._active: RequestResponseCycle | None = None  # `self.cycle` is the newest, which may be pipelined
+        self._reads, self._writes = _Reads(self), _Writes(transport)
+        if self.scheme == "http":
+            transport.set_protocol(self._reads)
         self._ignoring = False
         self._header_bytes = 0
         self._progressed()
@@ -35,6 +42,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._watchdog.cancel()
+        self._writes.cycle = None
         if self._active and not self._active.response_complete:
             self._active.disconnected = True
             self._active.message_event.set()
@@ -86,6 +94,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._active = cycle
+        self._writes.cycle, cycle.transport = cycle, self._writes  # type: ignore[assignment]
         super()._start_asgi_task(cycle, app)
 
     def _should_upgrade(self) -> bool:
@@ -141,50 +150,73 @@ class BoundedProtocol(HttpToolsProtocol):
         cycle = self.cycle
         if cycle is not self._active or cycle.body or not cycle.more_body or self.transport.is_closing():
             return False
-        receiver = _BodyReceiver(self, buffer)
-        self.switch_to(receiver)
-        return await receiver.filled
+        self.flow.resume_reading()
+        return await self._reads.fill(buffer)
 
     def body_received(self) -> None:
         self._reset_parser()  # it has not seen the body go by
         self.on_message_complete()
-        self.switch_to(self)
-
-    def switch_to(self, protocol: asyncio.BaseProtocol) -> None:
-        self.flow.pause_reading()  # a transport chooses its way of reading as it starts to
-        self.transport.set_protocol(protocol)
-        self.flow.resume_reading()
 
 
-class _BodyReceiver(asyncio.BufferedProtocol):
-    """Stands in for a connection's protocol until the socket has filled one buffer."""
+class _Reads(asyncio.BufferedProtocol):
+    """Stands between the socket and the protocol, to choose where each read goes: a body's buffer, or the parser."""
 
-    def __init__(self, owner: BoundedProtocol, buffer: memoryview) -> None:
+    def __init__(self, owner: BoundedProtocol) -> None:
         self.owner = owner
-        self.rest = buffer
-        self.filled: asyncio.Future[bool] = owner.loop.create_future()
+        self.rest = _NOTHING
+        self.filled: asyncio.Future[bool] | None = None
+
+    def fill(self, buffer: memoryview) -> asyncio.Future[bool]:
+        self.rest, self.filled = buffer, self.owner.loop.create_future()
+        return self.filled
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self.rest
+        return self.rest or _scratch
 
     def buffer_updated(self, nbytes: int) -> None:
-        self.owner.count_received(nbytes)
-        self.rest = self.rest[nbytes:]
-        if not self.rest:
-            self.owner.body_received()
-            self._finish(True)
+        owner = self.owner
+        if self.rest:
+            owner.count_received(nbytes)
+            self.rest = self.rest[nbytes:]
+            if not self.rest:
+                owner.body_received()
+                self._finish(True)
+        else:
+            owner.data_received(bytes(_scratch[:nbytes]))
+            if nbytes == len(_scratch) and owner.cycle and owner.cycle.body and owner.cycle.more_body:
+                owner.flow.pause_reading()  # until the application has a buffer for the rest
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.owner.connection_lost(exc)
         self._finish(False)
 
+    def pause_writing(self) -> None:
+        self.owner.pause_writing()
+
     def resume_writing(self) -> None:
         self.owner.resume_writing()
 
     def _finish(self, filled: bool) -> None:
-        self.rest = memoryview(b"")
-        if not self.filled.done():
+        self.rest = _NOTHING
+        if self.filled and not self.filled.done():
             self.filled.set_result(filled)
+
+
+class _Writes:
+    """Stands in for the transport, to send a reply's small pieces along with the next. Each write wakes the client."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.close, self.is_closing, self.writelines = transport.close, transport.is_closing, transport.writelines
+        self.cycle: RequestResponseCycle | None = None
+        self.held: list[bytes] = []
+
+    def write(self, data: bytes) -> None:
+        self.held.append(data)
+        cycle = self.cycle
+        more_follows = cycle and cycle.expected_content_length and cycle.scope["method"] != "HEAD"
+        if not more_follows or len(data) > _READ_BYTES or len(self.held) > 2:
+            held, self.held = self.held, []
+            self.writelines(held)
 
 
 def _headers_too_large() -> HeadersTooLarge:

@@ -123,7 +123,7 @@ async def _stream(exchange: Exchange, pieces: Iterable[Body], *, encoding: bool)
     takes_views = exchange.scope.get("extensions", {}).get(RECEIVE_INTO) is not None  # ASGI itself asks for bytes
     for piece in pieces:
         for start in range(0, len(piece), _SLICE_BYTES):
-            if exchange.left.done():
+            if exchange.sent_bytes >= _SLICE_BYTES and exchange.left.done():
                 return
             part = piece[start : start + _SLICE_BYTES]
             exchange.sent_bytes += len(part)

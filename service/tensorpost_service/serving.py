@@ -20,7 +20,8 @@ from threadpoolctl import threadpool_limits
 
 from tensorpost_kernels import machine
 
-from .app import create_app
+from .app import describe_routes
+from .gateway import Gateway
 from .logs import configure_logging, log
 from .metrics import SHARED_FOLDER
 from .protocol import BoundedProtocol
@@ -97,9 +98,9 @@ class _Server(uvicorn.Server):
 
 
 def _work(settings: Settings, listener: socket.socket) -> None:
-    app = create_app(settings)
+    service = Service(settings)
     config = uvicorn.Config(
-        app,
+        Gateway(describe_routes(), service),  # outermost, where FastAPI's own middleware costs a call nothing
         http=BoundedProtocol,
         ws="none",
         lifespan="off",
@@ -115,7 +116,7 @@ def _work(settings: Settings, listener: socket.socket) -> None:
     threadpool_limits(machine.threads())
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # a full collection need not walk all that was imported
-    _Server(config, app.state.service).run([listener])
+    _Server(config, service).run([listener])
 
 
 def _work_as_child(settings: Settings, listener: socket.socket) -> None:

@@ -117,7 +117,8 @@ class Settings(BaseSettings):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if not (is_loopback(self.host) or self.api_key or self.no_auth):
-            raise ValueError(f"other machines can reach {self.host!r}. Set --api-key, or --no-auth to let them all in")
+            cure = "Set --api-key (or TENSORPOST_API_KEY), or --no-auth (TENSORPOST_NO_AUTH=1) to let them all in"
+            raise ValueError(f"other machines can reach {self.host!r}. {cure}")
         if self.tls_key and not self.tls_cert:
             raise ValueError("--tls-key needs --tls-cert")
         if self.max_memory < self.workers * _LEAST_WORKER_BYTES:

@@ -3,12 +3,14 @@
 import math
 import struct
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from . import buffers
+from .dtypes import NAMES, Array
 from .errors import InvalidRequest, MalformedBody, TooLarge, quote
 from .values import Formatted, Ref, bytes_of, document_of
 
@@ -16,7 +18,7 @@ MAX_NESTING = 48
 MOST_DECODED_PER_BYTE = 256
 """No body counts for more than this many times its size against `max_structure_bytes`."""
 
-_VALUE_BYTES, _CONTAINER_BYTES = 48, 192  # about what Python takes for a number with its slot, and for a map or a view
+_DECODED_BYTES = {str: (48, 4), bytes: (192, 0), list: (192, 48), dict: (192, 96)}  # for the whole, and for each item
 _ALIGNMENT = 64
 _SMALLEST_VIEW_BYTES = 16 * 1024  # below this, a copy is cheaper than another write to the socket
 
@@ -70,7 +72,6 @@ class _Reader:
     def read(self, depth: int) -> Any:
         body, start = self.body, self.position + 1
         marker = body[start - 1]
-        kind: type
         if 0x80 <= marker < 0xC0:
             kind, count = (str, marker & 0x1F) if marker >= 0xA0 else (list if marker >= 0x90 else dict, marker & 0x0F)
         elif marker in _COUNTED:
@@ -80,18 +81,17 @@ class _Reader:
             return self.read_scalar(marker, start)
         if start + count > len(body):  # every item takes a byte at least
             raise IndexError
-        if kind is str:
+        fixed, each = _DECODED_BYTES[kind]
+        self.allowance -= fixed + each * count
+        if self.allowance < 0:
+            detail = f"what lies outside tensor data would take over {self.limit} bytes once decoded."
+            raise TooLarge(f"{detail} Send numbers as bin, not as lists.", code="structure_limit")
+        if kind is str or kind is bytes:
             self.position = start + count
-            self.spend(_VALUE_BYTES + 4 * count)
-            return str(body[start : start + count], "utf-8")
-        if kind is bytes:
-            self.position = start + count
-            self.spend(_CONTAINER_BYTES)
-            return self.aligner.view(start, count)
+            return str(body[start : start + count], "utf-8") if kind is str else self.aligner.view(start, count)
         if depth == MAX_NESTING:
             raise MalformedBody(f"the body nests more than {MAX_NESTING} deep.")
         self.position = start
-        self.spend(_CONTAINER_BYTES + _VALUE_BYTES * count * (1 if kind is list else 2))
         return [self.read(depth + 1) for _ in range(count)] if kind is list else self.read_map(count, depth + 1)
 
     def read_scalar(self, marker: int, start: int) -> Any:
@@ -115,12 +115,6 @@ class _Reader:
             entries[key] = self.read(depth)
         return entries
 
-    def spend(self, nbytes: int) -> None:
-        self.allowance -= nbytes
-        if self.allowance < 0:
-            detail = f"what lies outside tensor data would take over {self.limit} bytes once decoded."
-            raise TooLarge(f"{detail} Send numbers as bin, not as lists.", code="structure_limit")
-
 
 def encode(document: object) -> list[memoryview]:
     """The pieces of a body, to be sent in order. A large tensor is a view, aligned within the body."""
@@ -135,14 +129,20 @@ class _Writer:
         self.pieces_bytes = 0
         self.tail = bytearray()
 
-    def write(self, value: object) -> None:
-        if type(value) is str:
+    def write(self, value: Any) -> None:
+        kind = type(value)
+        if kind is str:
             self.write_plain(value)
+        elif kind is np.ndarray:
+            self.tail += _plain_opening(value.dtype, value.shape)
+            self.write_data(value)
+        elif kind is dict or isinstance(value, Mapping):
+            self.write_header(0x80, 0xDF, len(value))
+            for key, item in value.items():
+                self.write_plain(key)
+                self.write(item)
         elif isinstance(value, np.ndarray | Formatted | Ref):
             self.write_tensor(document_of(value))
-        elif isinstance(value, Mapping):
-            self.write_header(0x80, 0xDF, len(value))
-            self.write_entries(value)
         elif isinstance(value, list | tuple) and not set(map(type, value)) <= {bool, int, float, str}:
             self.write_header(0x90, 0xDD, len(value))
             for item in value:
@@ -157,30 +157,44 @@ class _Writer:
             raise InvalidRequest(f"msgpack cannot carry {quote(value)}: {error}.") from error
 
     def write_header(self, short_marker: int, long_marker: int, count: int) -> None:
-        self.tail += bytes([short_marker | count]) if count < 16 else struct.pack(">BI", long_marker, count)
-
-    def write_entries(self, entries: Mapping[Any, Any]) -> None:
-        for key, item in entries.items():
-            self.write(key)
-            self.write(item)
+        if count < 16:
+            self.tail.append(short_marker | count)
+        else:
+            self.tail += struct.pack(">BI", long_marker, count)
 
     def write_tensor(self, document: dict[str, Any]) -> None:
         if "data" not in document:
             self.write(document)
             return
-        data = bytes_of(document.pop("data"))
-        if len(data) >= 2**32:
-            raise TooLarge(f"msgpack carries under 4 GiB in one tensor, but this has {len(data)} bytes. Split it.")
-        as_view = len(data) >= _SMALLEST_VIEW_BYTES
-        self.write_header(0x80, 0xDF, len(document) + 1 + as_view)
-        self.write_entries(document)
-        data_header = b"\xa4data" + struct.pack(">BI", 0xC6, len(data))
-        if as_view:
-            self.tail += b"\xa3pad\xc4"
-            padding = -(self.pieces_bytes + len(self.tail) + 1 + len(data_header)) % _ALIGNMENT
-            self.pieces += [memoryview(self.tail + bytes([padding]) + bytes(padding) + data_header), data]
-            self.pieces_bytes += len(self.pieces[-2]) + len(data)
-            self.tail = bytearray()
-        else:
-            self.tail += data_header
-            self.tail += data
+        data = document.pop("data")
+        self.write_header(0x80, 0xDF, len(document) + _entries_for(data.nbytes))
+        for key, item in document.items():
+            self.write_plain(key)
+            self.write(item)
+        self.write_data(data)
+
+    def write_data(self, array: Array) -> None:
+        """A tensor's last entries: its data, after a pad if it is large."""
+        if (nbytes := array.nbytes) >= 2**32:
+            raise TooLarge(f"msgpack carries under 4 GiB in one tensor, but this has {nbytes} bytes. Split it.")
+        header = struct.pack(">5sBI", b"\xa4data", 0xC6, nbytes)
+        if nbytes < _SMALLEST_VIEW_BYTES:
+            self.tail += header + array.tobytes()
+            return
+        self.tail += b"\xa3pad\xc4"
+        padding = -(self.pieces_bytes + len(self.tail) + 1 + len(header)) % _ALIGNMENT
+        self.tail += bytes([padding]) + bytes(padding) + header
+        self.pieces += [memoryview(self.tail), bytes_of(array)]
+        self.pieces_bytes += len(self.tail) + nbytes
+        self.tail = bytearray()
+
+
+def _entries_for(nbytes: int) -> int:
+    return 1 if nbytes < _SMALLEST_VIEW_BYTES else 2
+
+
+@lru_cache(maxsize=256)
+def _plain_opening(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    """A plain tensor up to its data."""
+    described = msgspec.msgpack.encode({"dtype": NAMES[dtype], "shape": shape})
+    return bytes([described[0] + _entries_for(math.prod(shape) * dtype.itemsize)]) + described[1:]

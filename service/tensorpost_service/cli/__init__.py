@@ -2,7 +2,7 @@
 
 import typer
 
-from . import serve, upload
+from . import offline, serve, upload
 
 app = typer.Typer(
     help="POST tensors, get results.",
@@ -13,6 +13,7 @@ app = typer.Typer(
 app.callback()(lambda: None)
 for command in [
     *serve.COMMANDS,
+    *offline.COMMANDS,
     *upload.COMMANDS,
 ]:
     app.command()(command)

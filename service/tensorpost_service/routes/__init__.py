@@ -1,5 +1,12 @@
 """The routes. Each takes the exchange and its path's parameters, and returns a document or a `Reply`."""
 
-from . import open_inference, operators, programs, system, tensors
+from fastapi.routing import APIRoute
 
-ROUTERS = [operators.router, tensors.router, programs.router, system.router, open_inference.router]
+from . import open_inference, operators, programs, system, tensors, verification
+
+ROUTES = [
+    route
+    for module in (operators, verification, tensors, programs, system, open_inference)
+    for route in module.router.routes
+    if isinstance(route, APIRoute)
+]

@@ -51,7 +51,7 @@ async def run_operator(exchange: Current, op: OperatorName) -> Any:
         {"inputs": request.get("inputs")},
         lambda inputs: dispatch.prepare(operator.name, inputs, request.get("attrs"), request.get("backend"), outputs),
     )
-    return {"outputs": await run_and_store(exchange, job, targets), "backend": job.backend}
+    return {"backend": job.backend, "outputs": await run_and_store(exchange, job, targets)}
 
 
 @router.post("/{op}/infer", **documented("Inference", body="Question"))
