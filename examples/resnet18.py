@@ -52,7 +52,7 @@ def read_picture(path: str) -> Array:
 
     picture = ImageOps.fit(ImageOps.exif_transpose(Image.open(path)).convert("RGB"), (224, 224), bleed=0.025)
     pixels = (np.asarray(picture) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    return pixels.transpose(2, 0, 1).astype(np.float32)
+    return np.array(pixels.transpose(2, 0, 1), np.float32)
 
 
 def main() -> None:

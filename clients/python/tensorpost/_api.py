@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -18,6 +18,7 @@ from tensorpost_tensors.values import Ref
 
 from . import _documents as documents
 from ._documents import Received, Results, TensorLike, decode
+from ._fan_out import FanOut
 from ._messages import Request
 from ._progress import Progress
 from ._steps import Steps, performed, send
@@ -26,6 +27,8 @@ from ._verdicts import Verdict
 Inputs = Mapping[str, TensorLike | Sequence[TensorLike] | None]
 Attrs = Mapping[str, Any] | None
 Document = dict[str, Any]
+
+_CONCURRENCY = 8
 
 
 class Api:
@@ -47,8 +50,7 @@ class Api:
         An input is any array-like, bare numbers, a `Formatted` or a `Ref`. `outputs` names those wanted, if not all
         are. `store` maps outputs to the names to keep them under; those come back as `Ref`s.
         """
-        body = documents.call(documents.tensors(inputs, "inputs"), attrs, backend, outputs, store)
-        return self._outputs(_operator_path(op), body)
+        return self._run(op, inputs, attrs, backend, outputs, store)
 
     @performed
     def infer(
@@ -148,10 +150,38 @@ class Api:
         store: Mapping[str, str] | None = None,
     ) -> Steps[dict[str, Any]]:
         """Run the stored program of this name, or a program's document. The other arguments are those of `run`."""
-        body = documents.call(documents.tensors(inputs, "inputs"), None, backend, outputs, store)
-        if isinstance(program, str):
-            return self._outputs(f"{_stored_path('programs', program)}/run", body)
-        return self._outputs("/v1/run", {"program": documents.program(program), **body})
+        return self._run_program(program, inputs, backend, outputs, store)
+
+    @performed
+    def map(
+        self,
+        op: str,
+        inputs: Iterable[Inputs],
+        attrs: Attrs = None,
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+        *,
+        concurrency: int = _CONCURRENCY,
+        progress: bool = False,
+    ) -> Steps[list[dict[str, Any]]]:
+        """`run` for each of many inputs, `concurrency` at a time, with results in order. A failure stops the rest."""
+        call = partial(self._run, op, attrs=attrs, backend=backend, outputs=outputs)
+        return list((yield FanOut(call, inputs, concurrency, progress)))
+
+    @performed
+    def map_program(
+        self,
+        program: str | Mapping[str, Any],
+        inputs: Iterable[Inputs],
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+        *,
+        concurrency: int = _CONCURRENCY,
+        progress: bool = False,
+    ) -> Steps[list[dict[str, Any]]]:
+        """As `map`, for `run_program`."""
+        call = partial(self._run_program, program, backend=backend, outputs=outputs)
+        return list((yield FanOut(call, inputs, concurrency, progress)))
 
     @performed
     def verify(
@@ -196,6 +226,20 @@ class Api:
 
     def _document(self, method: str, path: str, body: object = None, *, stores: bool = False) -> Steps[Document]:
         return decode((yield from self._send(method, path, body, stores=stores)), dict)
+
+    def _run(
+        self, op: str, inputs: Inputs, attrs: Attrs, backend: str, outputs: object, store: object = None
+    ) -> Steps[dict[str, Any]]:
+        body = documents.call(documents.tensors(inputs, "inputs"), attrs, backend, outputs, store)
+        return self._outputs(_operator_path(op), body)
+
+    def _run_program(
+        self, program: object, inputs: Inputs, backend: str, outputs: object, store: object = None
+    ) -> Steps[dict[str, Any]]:
+        body = documents.call(documents.tensors(inputs, "inputs"), None, backend, outputs, store)
+        if isinstance(program, str):
+            return self._outputs(f"{_stored_path('programs', program)}/run", body)
+        return self._outputs("/v1/run", {"program": documents.program(program), **body})
 
     def _outputs(self, path: str, body: Document) -> Steps[dict[str, Any]]:
         reply = yield from self._send("POST", path, body, stores="store" in body)

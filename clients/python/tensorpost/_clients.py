@@ -3,30 +3,27 @@
 import asyncio
 import time
 import urllib.request
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import httpx
 
 from tensorpost_tensors import __version__
 from tensorpost_tensors.errors import InvalidRequest
 
-from ._api import Api, Attrs, Inputs
+from ._api import Api
 from ._fan_out import FanOut
 from ._generated.async_ops import AsyncOps
 from ._generated.ops import Ops
 from ._httpx import AsyncHttpxWire, HttpxWire
 from ._messages import ConnectionFailed, Request
 from ._sockets import AsyncSocketWire, SocketWire
-from ._steps import Steps
+from ._steps import Step, Steps
 
 T = TypeVar("T")
-Outputs = dict[str, Any]
 
 _URL = "http://127.0.0.1:8000"
 _TIMEOUT_SECONDS = 600.0
 _RETRIES = 8
-_CONCURRENCY = 8
 
 
 class Client(Api):
@@ -50,35 +47,6 @@ class Client(Api):
         where = _read_url(url), _headers(api_key), timeout
         self._wire = HttpxWire(*where, transport) if transport or _needs_httpx(where[0]) else SocketWire(*where)
 
-    def map(
-        self,
-        op: str,
-        inputs: Iterable[Inputs],
-        attrs: Attrs = None,
-        backend: str = "auto",
-        outputs: Sequence[str] | None = None,
-        *,
-        concurrency: int = _CONCURRENCY,
-        progress: bool = False,
-    ) -> list[Outputs]:
-        """`run` for each of many inputs, `concurrency` at a time, with results in order. A failure stops the rest."""
-        fan_out = FanOut[Inputs, Outputs](inputs, concurrency, progress)
-        return fan_out.in_threads(lambda each: self.run(op, each, attrs, backend, outputs))
-
-    def map_program(
-        self,
-        program: str | Mapping[str, Any],
-        inputs: Iterable[Inputs],
-        backend: str = "auto",
-        outputs: Sequence[str] | None = None,
-        *,
-        concurrency: int = _CONCURRENCY,
-        progress: bool = False,
-    ) -> list[Outputs]:
-        """As `map`, for `run_program`."""
-        fan_out = FanOut[Inputs, Outputs](inputs, concurrency, progress)
-        return fan_out.in_threads(lambda each: self.run_program(program, each, backend, outputs))
-
     def close(self) -> None:
         """Close the connections. A later call opens new ones."""
         self._wire.close()
@@ -94,7 +62,7 @@ class Client(Api):
             step = next(steps)
             while True:
                 try:
-                    answer = self._wire.exchange(step) if isinstance(step, Request) else time.sleep(step)  # type: ignore[func-returns-value]
+                    answer = self._take(step)
                 except ConnectionFailed as failure:
                     step = steps.throw(failure)
                 else:
@@ -102,6 +70,14 @@ class Client(Api):
         except StopIteration as done:
             result: T = done.value
             return result
+
+    def _take(self, step: Step) -> object:
+        if isinstance(step, Request):
+            return self._wire.exchange(step)
+        if isinstance(step, FanOut):
+            return step.in_threads(self._perform)
+        time.sleep(step)
+        return None
 
 
 class AsyncClient(Api):
@@ -122,35 +98,6 @@ class AsyncClient(Api):
         by_httpx = transport or _needs_httpx(where[0])
         self._wire = AsyncHttpxWire(*where, transport) if by_httpx else AsyncSocketWire(*where)
 
-    async def map(
-        self,
-        op: str,
-        inputs: Iterable[Inputs],
-        attrs: Attrs = None,
-        backend: str = "auto",
-        outputs: Sequence[str] | None = None,
-        *,
-        concurrency: int = _CONCURRENCY,
-        progress: bool = False,
-    ) -> list[Outputs]:
-        """`run` for each of many inputs, `concurrency` at a time, with results in order. A failure stops the rest."""
-        fan_out = FanOut[Inputs, Outputs](inputs, concurrency, progress)
-        return await fan_out.in_tasks(lambda each: self.run(op, each, attrs, backend, outputs))
-
-    async def map_program(
-        self,
-        program: str | Mapping[str, Any],
-        inputs: Iterable[Inputs],
-        backend: str = "auto",
-        outputs: Sequence[str] | None = None,
-        *,
-        concurrency: int = _CONCURRENCY,
-        progress: bool = False,
-    ) -> list[Outputs]:
-        """As `map`, for `run_program`."""
-        fan_out = FanOut[Inputs, Outputs](inputs, concurrency, progress)
-        return await fan_out.in_tasks(lambda each: self.run_program(program, each, backend, outputs))
-
     async def aclose(self) -> None:
         """Close the connections. A later call opens new ones."""
         await self._wire.close()
@@ -166,7 +113,7 @@ class AsyncClient(Api):
             step = next(steps)
             while True:
                 try:
-                    answer = await (self._wire.exchange(step) if isinstance(step, Request) else asyncio.sleep(step))
+                    answer = await self._take(step)
                 except ConnectionFailed as failure:
                     step = steps.throw(failure)
                 else:
@@ -174,6 +121,11 @@ class AsyncClient(Api):
         except StopIteration as done:
             result: T = done.value
             return result
+
+    async def _take(self, step: Step) -> object:
+        if isinstance(step, Request):
+            return await self._wire.exchange(step)
+        return await (step.in_tasks(self._perform) if isinstance(step, FanOut) else asyncio.sleep(step))
 
 
 def _read_url(text: str) -> httpx.URL:

@@ -1,38 +1,39 @@
-"""One function over many inputs, a few at a time, with the results in order."""
+"""One call over many inputs, a few at a time, with the results in order."""
 
 import asyncio
 import contextlib
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sized
-from typing import Generic, TypeVar
+from typing import Any
 
 from tensorpost_tensors.errors import InvalidRequest
 
 from ._progress import Progress
 
-X = TypeVar("X")
-Y = TypeVar("Y")
 
+class FanOut:
+    """`call` gives the steps for one input, which a client then performs.
 
-class FanOut(Generic[X, Y]):
-    """Each worker draws the next input when it is free, so a generator is never read far ahead."""
+    Each worker draws the next input when it is free, so a generator is never read far ahead.
+    """
 
-    def __init__(self, inputs: Iterable[X], concurrency: int, progress: bool) -> None:
+    def __init__(self, call: Callable[[Any], Any], inputs: Iterable[Any], concurrency: int, progress: bool) -> None:
         if concurrency < 1:
             raise InvalidRequest(f"concurrency must be at least 1, but is {concurrency}.")
+        self._call = call
         self._workers = concurrency
         self._progress = Progress(len(inputs) if isinstance(inputs, Sized) else None, "calls", shown=progress)
-        self._inputs: Iterator[tuple[int, X]] = enumerate(inputs)
+        self._inputs: Iterator[tuple[int, Any]] = enumerate(inputs)
         self._drawing = threading.Lock()
-        self._results: dict[int, Y] = {}
+        self._results: dict[int, Any] = {}
         self._errors: list[BaseException] = []
 
-    def in_threads(self, function: Callable[[X], Y]) -> list[Y]:
+    def in_threads(self, perform: Callable[[Any], Any]) -> list[Any]:
         def work() -> None:
             with self._recording_errors():
                 while drawn := self._draw():
                     with self._calling(drawn[0]):
-                        self._results[drawn[0]] = function(drawn[1])
+                        self._results[drawn[0]] = perform(self._call(drawn[1]))
 
         threads = [threading.Thread(target=work, daemon=True) for _ in range(self._workers)]
         with self._progress, self._recording_errors():  # after Ctrl-C no further call starts
@@ -42,18 +43,18 @@ class FanOut(Generic[X, Y]):
                 thread.join()
         return self._outcome()
 
-    async def in_tasks(self, function: Callable[[X], Awaitable[Y]]) -> list[Y]:
+    async def in_tasks(self, perform: Callable[[Any], Awaitable[Any]]) -> list[Any]:
         async def work() -> None:
             with self._recording_errors():
                 while drawn := self._draw():
                     with self._calling(drawn[0]):
-                        self._results[drawn[0]] = await function(drawn[1])
+                        self._results[drawn[0]] = await perform(self._call(drawn[1]))
 
         with self._progress:
             await asyncio.gather(*(work() for _ in range(self._workers)))
         return self._outcome()
 
-    def _draw(self) -> tuple[int, X] | None:
+    def _draw(self) -> tuple[int, Any] | None:
         with self._drawing:
             return None if self._errors else next(self._inputs, None)
 
@@ -73,7 +74,7 @@ class FanOut(Generic[X, Y]):
         except BaseException as error:
             self._errors.append(error)
 
-    def _outcome(self) -> list[Y]:
+    def _outcome(self) -> list[Any]:
         if self._errors:
             raise self._errors[0]
         return [self._results[index] for index in range(len(self._results))]

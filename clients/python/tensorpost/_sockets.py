@@ -11,6 +11,8 @@ from collections.abc import Mapping
 
 import httpx
 
+from tensorpost_tensors.loopback import stop_pacing
+
 from ._http1 import NotHTTP, Reader, Writer
 from ._messages import ConnectionFailed, Reply, Request, connection_failed
 
@@ -18,6 +20,7 @@ CONNECT_SECONDS = 10.0
 IDLE_SECONDS = 3.0
 """Below any usual server's idle timeout, so that a call does not set out on a connection that is about to close."""
 _MOST_IDLE = 64
+_SPIN_SECONDS = 0.0004
 
 
 class _Connection:
@@ -27,6 +30,7 @@ class _Connection:
         self.reader = Reader()
         self.process = os.getpid()
         self.idle_since = 0.0
+        self._answers_quickly = False
         self._poller = select.poll() if hasattr(select, "poll") else None
         if self._poller:
             self._poller.register(sock, select.POLLIN)
@@ -39,6 +43,16 @@ class _Connection:
         if self.process != os.getpid() or time.monotonic() > self.idle_since + IDLE_SECONDS:
             return False
         return not (self._poller.poll(0) if self._poller else select.select([self.socket], [], [], 0)[0])
+
+    def receive_first(self, buffer: memoryview) -> int:
+        """Going to sleep and waking cost a third of a small call, so stay awake if the last reply came at once."""
+        deadline = time.monotonic() + _SPIN_SECONDS
+        if self._answers_quickly and self._poller:
+            while not self._poller.poll(0) and time.monotonic() < deadline:
+                os.sched_yield()  # the server may be waiting for this very core
+        count = self.socket.recv_into(buffer)
+        self._answers_quickly = time.monotonic() < deadline
+        return count
 
 
 class _Pool:
@@ -84,9 +98,9 @@ class SocketWire(_Pool):
             except ConnectionError:
                 pass  # a server may refuse a request before it has read it all, and its reply says why
             reading = connection.reader.reply()
-            buffer = next(reading)
+            count = connection.receive_first(next(reading))
             while True:
-                buffer = reading.send(sock.recv_into(buffer))
+                count = sock.recv_into(reading.send(count))
         except StopIteration as done:
             reusable = sent and connection.reader.reusable
             reply: Reply = done.value
@@ -103,6 +117,7 @@ class SocketWire(_Pool):
         try:
             sock = socket.create_connection(self._address, self._connect_timeout)
             sock.settimeout(self._timeout)
+            stop_pacing(sock)
             return _Connection(sock)
         except OSError as error:
             raise connection_failed(self._url, "not_connected", error) from error
@@ -152,4 +167,5 @@ class AsyncSocketWire(_Pool):
         connection.socket.setblocking(False)
         async with asyncio.timeout(self._connect_timeout):
             await asyncio.get_running_loop().sock_connect(connection.socket, address)
+        stop_pacing(connection.socket)
         return connection

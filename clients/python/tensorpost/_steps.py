@@ -8,13 +8,15 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, over
 
 from tensorpost_tensors.errors import TensorpostError
 
+from ._fan_out import FanOut
 from ._messages import FOREIGN_REPLY, ConnectionFailed, Reply, Request
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-Steps = Generator[Request | float, Any, T]
-"""Yields a request and is sent its reply, or yields a number of seconds to wait."""
+Step = Request | FanOut | float
+Steps = Generator[Step, Any, T]
+"""Yields a request and is sent its reply, or a fan-out and is sent its results, or a number of seconds to wait."""
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _LONGEST_RETRY_AFTER_SECONDS = 0.05, 5.0, 60
 
