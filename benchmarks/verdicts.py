@@ -27,6 +27,7 @@ KINDS: dict[str, Callable[[np.random.Generator, tuple[int, ...]], Any]] = {
     "constant": lambda rng, shape: np.full(shape, rng.uniform(0.1, 1)),
     "regions of zeros": lambda rng, shape: rng.standard_normal(shape) * (np.indices(shape).sum(0) // 5 % 3 == 0),
 }
+_DESCRIBED = "PyTorch, with its float16 accumulator described"
 
 
 class Trial(NamedTuple):
@@ -70,7 +71,9 @@ def _results(
                 raise
     if torch:
         result = problem.peer(torch, *_each(lambda array: _to_torch(torch, array), inputs).values())
-        sound["PyTorch"] = np.asarray(read_tensor(result, "result"))
+        # PyTorch adds up a float16 filter gradient in float16, one image after another.
+        name = _DESCRIBED if (problem.op, dtype) == ("conv2d_grad", "float16") else "PyTorch"
+        sound[name] = np.asarray(read_tensor(result, "result"))
     exact = _each(lambda array: array.astype(np.float64), inputs)
     faulty = {name: convert(problem.model(parts, *widened), dtype) for name, parts in FAULTY_PARTS.items()}
     faulty["truncation"] = truncated(run(problem.op, exact, problem.attrs, "numpy")[problem.output], dtype)
@@ -78,10 +81,15 @@ def _results(
 
 
 def trials(
-    problem: Problem, magnitudes: Sequence[float], backends: Sequence[str], torch: Any = None, seed: int = 0
+    problem: Problem,
+    magnitudes: Sequence[float],
+    backends: Sequence[str],
+    torch: Any = None,
+    seed: int = 0,
+    dtypes: Sequence[DType] = DTYPES,
 ) -> Iterator[Trial]:
     rng = np.random.default_rng(seed)
-    for dtype, magnitude, kind in itertools.product(DTYPES, magnitudes, KINDS):
+    for dtype, magnitude, kind in itertools.product(dtypes, magnitudes, KINDS):
         draw = KINDS[kind]
         inputs = _each(lambda shape: convert(draw(rng, shape) * magnitude, dtype), problem.shapes)  # noqa: B023
         with np.errstate(all="ignore"):
@@ -91,7 +99,8 @@ def trials(
             name: got for name, got in faulty.items() if not any(np.array_equal(got, good) for good in sound.values())
         }
         for name, got in (sound | shown).items():
-            verdict = verify(problem.op, inputs, {problem.output: got}, problem.attrs)
+            precision = {"accumulate": dtype} if name == _DESCRIBED else None
+            verdict = verify(problem.op, inputs, {problem.output: got}, problem.attrs, precision=precision)
             close = _is_close(torch, got, sound["numpy"]) if torch else None
             setting = f"{problem.op} {dtype} {kind} x{magnitude}"
             yield Trial(setting, name, name in sound, verdict["passed"], bool(verdict["warnings"]), close)
@@ -114,12 +123,17 @@ def main() -> None:
     ]
 
     print("| sound kernels | results | verdict passes | `assert_close` passes |\n|---|--:|--:|--:|")
-    groups = {"other orders of summation": [*ORDERS], "our back ends": [*BACKENDS], "PyTorch": ["PyTorch"]}
-    for title, names in (groups | {"**all**": [name for names in groups.values() for name in names]}).items():
+    groups = {
+        "other orders of summation": [*ORDERS],
+        "our back ends": [*BACKENDS],
+        **{name: [name] for name in ("PyTorch", _DESCRIBED)},
+    }
+    for title, names in (groups | {"**all**": [*itertools.chain(*groups.values())]}).items():
         rows = [trial for trial in results if trial.kernel in names]
         print(f"| {title} | {len(rows)} | {sum(row.passed for row in rows)} | {sum(bool(row.close) for row in rows)} |")
     print(
-        "\n| planted fault | results | verdict fails | only warns | misses | `assert_close` misses |\n|---|--:|--:|--:|--:|--:|"
+        "\n| planted fault | results | verdict fails | only warns | misses | `assert_close` misses |"
+        "\n|---|--:|--:|--:|--:|--:|"
     )
     faults = [trial for trial in results if not trial.sound]
     for title in [*sorted({trial.kernel for trial in faults}), "**all**"]:
@@ -127,10 +141,14 @@ def main() -> None:
         counts = Counter("fails" if not row.passed else "warns" if row.warned else "misses" for row in rows)
         missed = sum(bool(row.close) for row in rows)
         print(f"| {title} | {len(rows)} | {counts['fails']} | {counts['warns']} | {counts['misses']} | {missed} |")
-    warned = Counter(trial.setting.split()[1] for trial in results if trial.kernel == "numpy" and trial.warned)
-    print(
-        f"\nOf {len(problems) * len(MAGNITUDES) * len(KINDS)} settings for each dtype, these drew a warning: {dict(warned)}"
+    warned = Counter(
+        trial.setting.split(" ", 1)[1].rpartition(" ")[0]
+        for trial in results
+        if trial.kernel == "numpy" and trial.warned
     )
+    print(f"\nWarnings on right results, out of {len(problems) * len(MAGNITUDES)} settings each:")
+    for dtype in DTYPES:
+        print(dtype, {kind: warned[f"{dtype} {kind}"] for kind in KINDS})
     misjudged = list(filter(is_misjudged, results))
     for trial in misjudged:
         print(f"{'failed' if trial.sound else 'missed'}: {trial.kernel} in {trial.setting}")

@@ -89,7 +89,7 @@ class Terms:
     squares: Array
     drift: Array  # how large a partial sum gets
     alike: Array  # the root of the number of pairs of terms that round the same way
-    products: bool = False
+    net: Array | None = None  # for a sum of products, its absolute value
 
     def plus(self, start: Array, unit: float) -> "Terms":
         """The sums when the accumulator may start from `start`, such as a bias, which can swamp the other terms."""
@@ -168,10 +168,10 @@ class Chip:
         roundings = np.minimum(_SIGMAS * alike, count * (1 - evenness / 2))
         likely = _ROUNDINGS_PER_TERM * magnitude + roundings * terms.drift
         error = self._adding * np.minimum(likely, (count + 1) * magnitude) + count * self._underflow(self.accumulate)
-        if terms.products and roundoff(self.multiply) > roundoff(self.accumulate):
+        if terms.net is not None and roundoff(self.multiply) > roundoff(self.accumulate):
             # Both factors may be truncated, and the product rounded: five units, which cancel as the terms do.
-            spread = 1.5 * np.sqrt(terms.squares) + terms.drift + magnitude * alike / np.maximum(count, 1)
-            error += 5 * roundoff(self.multiply) * np.minimum(magnitude, spread)
+            spread = np.maximum(np.sqrt(terms.squares), magnitude * alike / np.maximum(count, 1))
+            error += roundoff(self.multiply) * np.minimum(5 * magnitude, 5 * spread + 3 * terms.net)
             error += count * self._underflow(self.multiply)
         # Where terms are uneven, the usual one is smaller than their mean. For log-normal terms this is the median.
         return Bound(error, term=magnitude / np.maximum(count, 1) * np.sqrt(evenness))
@@ -228,4 +228,4 @@ def _products(multiply: Callable[[Array, Array], Array], rows: Array, other: Arr
     # A partial sum is some whole parts, and a piece of one more whose drift is unseen.
     drift = (np.minimum(parts + magnitude / (2 * _RUNS), magnitude) + np.abs(total)) / 2
     count = multiply(np.float64(1) * (rows != 0), np.float64(1) * (other != 0))
-    return Terms(count, magnitude, multiply(np.square(rows), np.square(other)), drift, alike, products=True)
+    return Terms(count, magnitude, multiply(np.square(rows), np.square(other)), drift, alike, np.abs(total))

@@ -8,6 +8,7 @@ from tensorpost_tensors import buffers
 from tensorpost_tensors.dims import Dim, Spec, check_shape, product, size, sizes
 from tensorpost_tensors.dtypes import Array
 from tensorpost_tensors.errors import InvalidRequest, quote
+from tensorpost_tensors.names import subfield
 from tensorpost_tensors.values import Formatted, Tensor, spec_of
 
 from . import sparse
@@ -45,7 +46,7 @@ def check(spec: Spec, field: str) -> Spec:
     """`spec`, if its format exists and suits its rank. A fault is laid at `field`.format."""
     if spec.format is None:
         return spec
-    name, field = spec.format.lower(), f"{field}.format"
+    name, field = spec.format.lower(), subfield(field, "format")
     try:
         if name in _NO_LAYOUT or not name:
             raise ValueError(_NO_LAYOUT.get(name, "it is empty"))

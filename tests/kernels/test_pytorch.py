@@ -7,7 +7,7 @@ import pytest
 
 from tensorpost_kernels import cases, run, verify
 from tensorpost_kernels.windows import Convolution, Convolution3d, Pooling
-from tensorpost_tensors.dtypes import FLOATS, NAMES
+from tensorpost_tensors.dtypes import FLOATS, HALVES, NAMES
 
 pytestmark = pytest.mark.peers
 
@@ -71,6 +71,8 @@ def matmul(torch, x, y, transpose_x, transpose_y):
 
 
 def batch_norm(torch, x, scale, bias, mean, variance, epsilon, data_layout):
+    if not x.numel():
+        raise Differs
     axis = -1 if data_layout == "NHWC" else 1
     statistics = [vector.to(torch.promote_types(x.dtype, torch.float32)) for vector in (mean, variance, scale, bias)]
     return torch.nn.functional.batch_norm(x.movedim(axis, 1), *statistics, eps=epsilon).movedim(1, axis)
@@ -106,7 +108,7 @@ def gelu(torch, x, approximate):
 
 def gather(torch, x, index, axis):
     axis %= x.ndim
-    return x.index_select(axis, index.long().flatten()).reshape(*x.shape[:axis], *index.shape, *x.shape[axis + 1 :])
+    return x.index_select(axis, index.long().flatten()).reshape(x.shape[:axis] + index.shape + x.shape[axis + 1 :])
 
 
 def reduction(name):
@@ -144,6 +146,18 @@ PEERS = {
 }
 
 
+def precision_of_pytorch(op, dtype):
+    """Where PyTorch's 16-bit kernels on the CPU lose more than float32 arithmetic does, and so must be described."""
+    if dtype not in HALVES:
+        return {}
+    keeps_16_bit_steps = op.startswith("softmax") or (op.endswith("_grad") and op != "relu_grad")
+    goes_through_onednn = "conv" in op or op in ("matmul", "gelu")
+    return {
+        "accumulate": dtype if keeps_16_bit_steps else "float32",
+        "flush_subnormals": goes_through_onednn and dtype == "bfloat16",
+    }
+
+
 def to_torch(torch, value):
     if isinstance(value, list):
         return [to_torch(torch, item) for item in value]
@@ -158,13 +172,15 @@ def test_pytorch_passes_the_verdict(op, dtype):
 
     judged = 0
     for case in cases(op, dtype=dtype, count=60, errors=False):
+        if "conv" in op and case["name"].endswith("bfloat16-nonfinite"):
+            continue  # oneDNN multiplies bfloat16 values in pairs, and a zero weight spreads NaN to the neighbour
         inputs = {name: to_torch(torch, value) for name, value in case["inputs"].items()}
         try:
             result = PEERS[op](torch, **inputs, **case["attrs"])
         except Differs:
             continue
         candidate = result if isinstance(result, dict) else {next(iter(case["outputs"])): result}
-        verdict = verify(op, case["inputs"], candidate, case["attrs"])
+        verdict = verify(op, case["inputs"], candidate, case["attrs"], precision=precision_of_pytorch(op, dtype))
         assert verdict["passed"], f"{case['name']} {case['attrs']}\n{verdict['explanation']}"
         judged += 1
     assert judged >= 20

@@ -206,16 +206,18 @@ def _(input: Array, filter: Array, conv: Convolution, chip: Chip) -> Bound:
 def _draw_convolution(draw: Draw) -> None:
     layout = draw.attr("data_format")
     rank, depthwise = len(layout) - 2, draw.operator.name.startswith("depthwise")
-    groups = draw.attrs.get("groups") or (draw.size(17) if depthwise else draw.pick(1, 1, 2, 3))
+    groups = max(draw.attrs.get("groups", draw.size(17) if depthwise else draw.pick(1, 1, 2, 3)), 1)
     groups = groups if "groups" in draw.attrs or draw.varies("groups") else 1
     channels = groups * draw.given("filter", 1, 1 if depthwise else draw.size(17))
     extents = [*(draw.between(3, 8) for _ in range(rank - 1)), draw.size(33 if rank == 2 else 9) + 2]
     shape = (draw.batch(), *extents, channels) if layout.endswith("C") else (draw.batch(), channels, *extents)
     channels = draw.tensor("input", shape)[layout.index("C")]
     groups = draw.attr("groups", channels // draw.given("filter", 1, 1 if depthwise else max(channels // groups, 1)))
-    filters = groups * (draw.between(1, 2) if depthwise else draw.size(17))
+    filters = max(groups, 1) * (draw.between(1, 2) if depthwise else draw.size(17))
     # Kernels differ on whether an infinite weight meets the padding, so the filter stays finite.
-    draw.tensor("filter", (filters, channels // groups, *(draw.pick(1, 2, 3, 3, 5) for _ in range(rank))), "finite")
+    draw.tensor(
+        "filter", (filters, channels // max(groups, 1), *(draw.pick(1, 2, 3, 3, 5) for _ in range(rank))), "finite"
+    )
     draw.attr("dilations", [1] * rank, [1] * rank, [draw.between(1, 2) for _ in range(rank)])
     draw_sliding(draw, rank)
 

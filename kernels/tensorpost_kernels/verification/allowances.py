@@ -47,14 +47,14 @@ def read_amount(value: object, field: str) -> float:
 
 def read_chip(precision: object, call: Call) -> Chip:
     """The chip that a request's `precision` describes. By default it computes in the call's working type."""
-    keys = _PRECISION.rekey(precision, "precision")
+    keys = {key: value for key, value in _PRECISION.rekey(precision, "precision").items() if value is not None}
     results = {spec.dtype for value in call.outputs.values() for spec in each(value)} & {*FLOATS}
     floats = results or {spec.dtype for spec in call.tensors} & {*FLOATS}
     working: FloatType = "float64" if floats == {"float64"} else "float32"
     return Chip(
         working,
-        _read_float_type(keys.get("multiply") or working, "precision.multiply"),
-        _read_float_type(keys.get("accumulate") or working, "precision.accumulate"),
+        _read_float_type(keys.get("multiply", working), "precision.multiply"),
+        _read_float_type(keys.get("accumulate", working), "precision.accumulate"),
         read_flag(keys.get("flush_subnormals"), "precision.flush_subnormals"),
         read_amount(keys.get("extra_ulp"), "precision.extra_ulp"),
     )
@@ -81,12 +81,15 @@ def flushed(array: Array) -> Array:
     return convert(np.where(np.abs(values) < smallest_normal(dtype), values * 0, values), dtype)
 
 
-def fixed_allowances(call: Call, inputs: Mapping[str, Any], rtol: float, atol: float) -> dict[str, list[Allowance]]:
-    """The caller's own tolerances, around the reference's result."""
+def fixed_allowances(
+    call: Call, inputs: Mapping[str, Any], chip: Chip, rtol: float, atol: float
+) -> dict[str, list[Allowance]]:
+    """The caller's own tolerances, around the reference's result. The rule still says how large a term is."""
+    derived = derived_allowances(call, inputs, chip)
     return {
         name: [
-            Allowance(wanted, np.nan_to_num(atol + rtol * np.abs(wanted.astype(np.float64))))
-            for wanted in map(wide, each(value))
+            Allowance(wanted, np.nan_to_num(atol + rtol * np.abs(wanted.astype(np.float64))), term=own.term)
+            for wanted, own in zip(map(wide, each(value)), derived[name], strict=True)
         ]
         for name, value in run_reference(call, inputs).items()
     }

@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorpost_tensors.dtypes import Array
 
+from ..accuracy import smallest_normal
 from .comparison import Comparison
 
 _CHANCE = 0.02  # a place is named only if failures would gather there by chance less often than this
@@ -86,6 +87,8 @@ def _kind(comparison: Comparison) -> str | None:
     got, wanted = (array[comparison.wrong].astype(np.float64) for array in (comparison.got, comparison.wanted))
     if not comparison.distance[comparison.wrong].any():
         return "zeros of the wrong sign"
+    if comparison.is_float and not got.any() and np.abs(wanted).max() < 16 * smallest_normal(comparison.spec.dtype):
+        return "zeros for tiny values, as flushing subnormals gives"
     if not comparison.got.any():
         return "all zeros"
     if not got.any():
@@ -104,7 +107,7 @@ def _kind(comparison: Comparison) -> str | None:
     factor, shift = (got * np.sign(wanted)).sum() / np.abs(wanted).sum(), (got - wanted).mean()
     if np.ptp(got) == 0 and np.ptp(wanted) > 0:
         return f"the constant {got[0]:.7g} there"
-    if np.abs(got - factor * wanted).sum() < error / 8:
+    if np.abs(got - factor * wanted).sum() < min(error, np.abs(got).sum()) / 8:
         return f"a constant factor of {factor:.7g}"
     if np.abs(got - shift - wanted).sum() < error / 8:
         return f"a constant offset of {shift:.7g}"

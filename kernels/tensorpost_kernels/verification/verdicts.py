@@ -74,7 +74,7 @@ class _Trial:
     def _allowances(self) -> list[dict[str, list[Allowance]]]:
         call, inputs = self.plan.call, self.plan.plain_inputs(self.tensors)
         if self.tolerances:
-            return [fixed_allowances(call, inputs, *self.tolerances)]
+            return [fixed_allowances(call, inputs, self.chip, *self.tolerances)]
         variants = [inputs, each_input(flushed, inputs)] if self.chip.flush_subnormals else [inputs]
         return [derived_allowances(call, variant, self.chip) for variant in variants]
 
