@@ -1,4 +1,4 @@
-"""Deciding which nodes run together as one kernel."""
+"""Deciding which nodes run together as one `jit` kernel."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,6 +6,8 @@ from typing import NamedTuple
 from tensorpost_tensors.dims import Shape
 
 from ..backends.jit import groups
+from ..backends.jit.backend import JIT
+from ..backends.reference import NUMPY_BACKEND
 from ..binding import each
 from ..dispatch import Plan
 from .graph import Node
@@ -21,14 +23,24 @@ class Planned(NamedTuple):
     def shape(self) -> Shape:
         return tuple(each(next(iter(self.plan.call.outputs.values())))[0].shape)
 
+    @property
+    def is_recorded(self) -> bool:
+        return self.plan.backend is JIT and groups.can_record(self.plan.call)
+
+    def on_jit(self) -> "Planned":
+        return self if self.plan.backend is JIT else Planned(self.node, Plan(self.plan.call, JIT.name))
+
 
 def group_nodes(nodes: Sequence[Planned], backend: str) -> list[list[Planned]]:
     """Groups in an order in which they can run.
 
     An elementwise node joins the last group that it reads from, since all else that it reads is ready by then. Failing
     that, it joins an elementwise group just before it. Either must have its shape.
+
+    Alone, a tiny call is not worth compiling for. But in a chain it is, and so it is right after another `jit` kernel,
+    whose tape it can share.
     """
-    if backend not in ("auto", "jit"):
+    if backend not in ("auto", JIT.name):
         return [[planned] for planned in nodes]
     found: list[list[Planned]] = []
     made_in: dict[str, int] = {}
@@ -41,9 +53,17 @@ def group_nodes(nodes: Sequence[Planned], backend: str) -> list[list[Planned]]:
         else:
             place = len(found)
             found.append([])
-        found[place].append(planned)
+        members = found[place]
+        if members or (place and found[place - 1][0].is_recorded and _could_move_to_jit(planned)):
+            members[:] = [member.on_jit() for member in (*members, planned)]
+        else:
+            members.append(planned)
         made_in |= dict.fromkeys(planned.node.writes, place)
     return found
+
+
+def _could_move_to_jit(planned: Planned) -> bool:
+    return planned.plan.backend is NUMPY_BACKEND and groups.can_record(planned.plan.call)
 
 
 def _may_join(group: list[Planned], planned: Planned) -> bool:
@@ -51,6 +71,7 @@ def _may_join(group: list[Planned], planned: Planned) -> bool:
     return (
         len(group) < MAX_GROUP_NODES
         and groups.is_elementwise(planned.plan.call)
-        and (groups.is_elementwise(first.plan.call) or groups.takes_followers(first.plan.call, first.plan.backend))
+        and (first.is_recorded or _could_move_to_jit(first))
+        and groups.takes_followers(first.plan.call)
         and first.shape == planned.shape
     )

@@ -106,7 +106,7 @@ class Program:
                 name: value if isinstance(value, Formatted) else contiguous(value) for name, value in results.items()
             }
 
-        return Job(watched(run), cost, backend, schedule.outputs)
+        return Job(watched(run), cost, backend, schedule.outputs, instant=not folding and schedule.is_instant)
 
     def kept_constants(self, backend: str) -> list[Any]:
         """The given and folded constants, of which an output may be a view."""

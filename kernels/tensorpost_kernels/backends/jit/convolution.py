@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,17 @@ from ...binding import Call
 from ...machine import threads
 from ...operators import conv as operators
 from ...windows import Axis, Convolution
-from ..base import Runner
-from . import depthwise
-from .backend import JIT, SINGLES, is_empty, too_small
-from .copying import contiguous, copy, empty
-from .epilogue import Epilogue, Sink
-from .gemm import SCRATCH_BYTES_PER_THREAD, Left, multiply, pack, pack_if_reused
-from .groups import Group, group_kernel
-from .images import channels_first, new_images
+from . import depthwise, planes
+from .backend import SINGLES, is_empty, too_small
+from .copying import contiguous, copy, fill_with_zeros
+from .epilogue import ADDING, PLAIN, Epilogue, Sink
+from .gemm import SCRATCH_BYTES_PER_THREAD, multiply
+from .groups import Group, Values, call_kernel, group_kernel
+from .images import channels_first, new_images, new_result
+from .native.tape import empty
 from .native.vectors import LANES
-from .patches import Patches, Sweep
+from .operands import Left, Right
+from .patches import Sweep, can_skip_padding, patches, unpadded_patches
 
 _MOST_PHASES = 64
 _MOST_PADDING = 16  # times the size of an image and its result together
@@ -62,14 +63,11 @@ def _scratch(call: Call) -> int:
 _OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": _declines, "declines_auto": too_small, "scratch": _scratch}
 
 
-def _forward_patches(call: Call, *, planar: bool = False) -> Patches:
-    conv: Convolution = call.attrs["conv"]
-    batch, channels, _ = conv.image(call.inputs["input"].shape)
-    sweeps = [
+def _sweeps(call: Call) -> list[Sweep]:
+    return [
         Sweep(extent, out, stride, range(-before, dilation * taps - before, dilation))
         for extent, taps, stride, dilation, before, _, out in map(sizes, _axes(call))
     ]
-    return Patches(size(batch), size(channels), conv.groups, sweeps, planar=planar)
 
 
 @group_kernel(
@@ -79,42 +77,72 @@ def _forward_patches(call: Call, *, planar: bool = False) -> Patches:
     takes_followers=lambda call: not depthwise.takes(call),
     **_OPTIONS,
 )
-def _prepare(group: Group) -> Runner:
-    call = group.call
+def _build(group: Group, values: Values) -> Values:
+    call, inputs = group.call, group.inputs(values)
     if depthwise.takes(call):
-        return depthwise.prepare(group, _axes(call))
+        return depthwise.build(group, inputs, _axes(call))
     conv: Convolution = call.attrs["conv"]
-    [spec], filters = call.outputs.values(), size(call.inputs["filter"].shape[0])
-    patches, epilogue = _forward_patches(call), Epilogue(group, column_axis=-1 if conv.channels_last else 1)
+    images, filter, sweeps = channels_first(inputs["input"], conv), inputs["filter"], _sweeps(call)
+    if not group.in_program:
+        [(name, spec)] = group.gives.items()
+        result, target = new_result(sizes(spec.shape), spec.dtype, conv)
+        _correlate(images, contiguous(filter).reshape(conv.groups, len(filter) // conv.groups, -1), sweeps, target)
+        return {name: result}
     # In a program the result keeps its channels last in memory, which is how the next convolution wants it.
-    plane = None if conv.channels_last or group.in_program else patches.positions
+    positions, is_constant = math.prod(sweep.count for sweep in sweeps), group.is_constant("filter")
+    skips = (
+        is_constant
+        and can_skip_padding(filter.shape[1], sweeps)
+        and group.derive("filter", "finite", lambda: _is_finite(filter))
+    )
 
-    def run(values: Mapping[Any, Any]) -> dict[Any, Array]:
-        images = channels_first(values[group.name("input")], conv)
+    def ready_weights() -> Right:
+        weights = contiguous(np.moveaxis(filter, 1, -1) if skips else filter)
+        by_group = weights.reshape(conv.groups, len(filter) // conv.groups, -1)
+        return Right.of(by_group.mT, None if is_constant else len(images) * positions)
 
-        def ready_weights() -> Any:
-            weights = values[group.name("filter")].reshape(conv.groups, filters // conv.groups, -1).mT
-            rows = len(images) * patches.positions
-            return pack(weights) if group.is_constant("filter") else pack_if_reused(weights, rows)
-
-        weights = group.derive("filter", ("convolution", conv.groups), ready_weights)
-        outputs = {name: empty(spec.shape, spec.dtype) for name in group.gives} if plane else epilogue.outputs()
-        targets, operands = tuple(outputs.values()), epilogue.operands(values)
-        for chunk, windows in patches.chunks(images):
-            sink = Sink(targets, filters, filters // conv.groups, chunk.start * patches.positions, operands, plane)
-            multiply(windows, weights, sink, epilogue.finish)
-        return outputs
-
-    return run
+    weights = group.derive("filter", ("convolution", conv.groups, skips), ready_weights)
+    epilogue = Epilogue(group, values, column_axis=-1 if conv.channels_last else 1)
+    for chunk, windows in (unpadded_patches if skips else patches)(images, conv.groups, sweeps):
+        targets, first_row = tuple(epilogue.outputs.values()), chunk.start * positions
+        sink = Sink(targets, len(filter), len(filter) // conv.groups, first_row, epilogue.operands)
+        multiply(windows, weights, sink, epilogue.finish)
+    return epilogue.outputs
 
 
-@JIT.kernel(operators.conv2d_grad, operators.depthwise_conv2d_grad, operators.conv3d_grad, **_OPTIONS)
-def _prepare_gradients(call: Call) -> Runner:
+def _correlate(images: Array, weights: Array, sweeps: Sequence[Sweep], target: Array) -> None:
+    """`weights` are `[group, filter, channel and tap]`. `target` may have its channels first or last in memory."""
+    (groups, filters, _), positions, is_planar = weights.shape, math.prod(target.shape[2:]), target.flags.c_contiguous
+    if is_planar and planes.suits(filters, sweeps):
+        planes.correlate(images, weights, sweeps, target)
+        return
+    right, plane = Right.of(weights.mT, len(images) * positions), positions if is_planar else None
+    for chunk, windows in patches(images, groups, sweeps):
+        multiply(windows, right, Sink((target,), groups * filters, filters, chunk.start * positions, plane=plane))
+
+
+def _is_finite(filter: Array) -> bool:
+    return bool(np.isfinite(convert(filter, "float32")).all())
+
+
+def _has_infinite_weights(call: Call, inputs: Mapping[str, Array]) -> bool:
+    """The incoming gradient is padded with zeros, and those must not turn such a weight into NaN."""
+    return "input_grad" in call.outputs and not _is_finite(inputs["filter"])
+
+
+@call_kernel(
+    operators.conv2d_grad,
+    operators.depthwise_conv2d_grad,
+    operators.conv3d_grad,
+    unless=_has_infinite_weights,
+    **_OPTIONS,
+)
+def _build_gradients(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     if depthwise.takes(call):
-        return depthwise.prepare_gradients(call, _axes(call))
-    makers = {"input_grad": _prepare_input_gradient, "filter_grad": _prepare_filter_gradient}
-    gradients = {name: makers[name](call) for name in call.outputs}
-    return lambda inputs: {name: gradient(**inputs) for name, gradient in gradients.items()}
+        return depthwise.build_gradients(call, inputs, _axes(call))
+    builders = {"input_grad": _input_gradient, "filter_grad": _filter_gradient}
+    incoming = channels_first(inputs["output_grad"], call.attrs["conv"])
+    return {name: builders[name](call, inputs["input"], inputs["filter"], incoming) for name in call.outputs}
 
 
 def _phases(axis: Axis) -> list[tuple[slice, slice, Sweep]]:
@@ -131,63 +159,46 @@ def _phases(axis: Axis) -> list[tuple[slice, slice, Sweep]]:
     return phases
 
 
-def _prepare_input_gradient(call: Call) -> Callable[..., Array]:
+def _input_gradient(call: Call, input: Array, filter: Array, incoming: Array) -> Array:
     """Each phase is a convolution of the incoming gradient, of stride 1, with some taps of the filter turned about."""
     conv: Convolution = call.attrs["conv"]
-    spec = call.inputs["input"]
-    batch, channels, *extents = shape = sizes(channels_first(np.broadcast_to(0, spec.shape), conv).shape)
-    filters, per_group = sizes(call.inputs["filter"].shape[:2])
-    phases = [
-        (positions, taps, [sweep.count for sweep in sweeps], Patches(batch, filters, conv.groups, sweeps))
-        for phase in itertools.product(*map(_phases, _axes(call)))
-        for positions, taps, sweeps in [zip(*phase, strict=True)]
-    ]
+    batch, channels, *extents = shape = channels_first(input, conv).shape
+    dtype, per_group = call.inputs["input"].dtype, filter.shape[1]
 
-    def fill(target: Array, weights: Array, patches: Patches, incoming: Array, plane: int | None = None) -> None:
-        by_group = weights.reshape(conv.groups, filters // conv.groups, per_group, -1)
-        right = pack_if_reused(contiguous(by_group.mT).reshape(conv.groups, -1, per_group), batch * patches.positions)
-        for chunk, windows in patches.chunks(incoming):
-            multiply(windows, right, Sink((target,), channels, per_group, chunk.start * patches.positions, plane=plane))
-
-    def gradient(input: Array, filter: Array, output_grad: Array) -> Array:
-        if not np.isfinite(convert(filter, "float32")).all():  # infinity times our padding would be a term too many
-            with np.errstate(all="ignore"):
-                return operators.input_gradient(input, filter, output_grad, conv)
-        incoming = channels_first(output_grad, conv)
-        if max(conv.strides) == 1:
-            result = empty(spec.shape, spec.dtype)
-            fill(result, filter, phases[0][3], incoming, None if conv.channels_last else math.prod(extents))
-            return result
-        result = new_images(shape, spec.dtype, channels_last=True)
-        if sum(patches.positions for *_, patches in phases) < math.prod(extents):
-            result[...] = 0
-        for positions, taps, counts, patches in phases:
-            part = new_images((batch, channels, *counts), spec.dtype, channels_last=True)
-            fill(part, filter[..., *taps], patches, incoming)
+    is_strided, by_axis = max(conv.strides) > 1, list(map(_phases, _axes(call)))
+    # Phases interleave in whole vectors only if the channels come last, and are enough to fill one.
+    is_planar = not conv.channels_last and (not is_strided or channels < LANES)
+    result = new_images(shape, dtype, channels_last=not is_planar)
+    if any(len(phases) < min(stride, n) for phases, stride, n in zip(by_axis, conv.strides, extents, strict=True)):
+        fill_with_zeros(result)
+    for phase in itertools.product(*by_axis):
+        positions, taps, sweeps = zip(*phase, strict=True)
+        by_group = contiguous(filter[..., *taps]).reshape(conv.groups, len(filter) // conv.groups, per_group, -1)
+        weights = contiguous(by_group.swapaxes(1, 2)).reshape(conv.groups, per_group, -1)
+        if is_strided:
+            part = new_images((batch, channels, *(sweep.count for sweep in sweeps)), dtype, channels_last=not is_planar)
+            _correlate(incoming, weights, sweeps, part)
             copy(result[..., *positions], part)
-        return contiguous(np.moveaxis(result, 1, -1) if conv.channels_last else result)
+        else:
+            _correlate(incoming, weights, sweeps, result)
+    return np.moveaxis(result, 1, -1) if conv.channels_last else result
 
-    return gradient
 
-
-def _prepare_filter_gradient(call: Call) -> Callable[..., Array]:
+def _filter_gradient(call: Call, input: Array, filter: Array, incoming: Array) -> Array:
     """The forward windows, transposed, times the incoming gradient. The sums run over pixels, so those lie together."""
     conv: Convolution = call.attrs["conv"]
-    spec, patches = call.inputs["filter"], _forward_patches(call, planar=True)
-    filters, window = size(spec.shape[0]), math.prod(sizes(spec.shape[1:]))
-
-    def gradient(input: Array, filter: Array, output_grad: Array) -> Array:
-        total: Array | None = None
-        for chunk, (data, groups, pixels, taps) in patches.chunks(channels_first(input, conv)):
-            incoming = contiguous(np.moveaxis(channels_first(output_grad, conv)[chunk], 1, -1))
-            right = pack_if_reused(incoming.reshape(len(pixels), conv.groups, -1).swapaxes(0, 1), window)
-            part = empty(spec.shape)
-            multiply(
-                Left(data, groups, taps, pixels), right, Sink((part,), filters, filters // conv.groups, plane=window)
-            )
-            with np.errstate(all="ignore"):
-                total = part if total is None else np.add(total, part, out=total)
-        assert total is not None
-        return contiguous(total, spec.dtype)
-
-    return gradient
+    totals: Array | None = None
+    for chunk, (data, groups, pixels, taps, *_) in patches(
+        channels_first(input, conv), conv.groups, _sweeps(call), planar=True
+    ):
+        gradients = contiguous(np.moveaxis(incoming[chunk], 1, -1)).reshape(len(pixels), conv.groups, -1).swapaxes(0, 1)
+        earlier, totals = totals, empty((len(taps), len(filter)))
+        sink = Sink((totals,), len(filter), len(filter) // conv.groups, operands=() if earlier is None else (earlier,))
+        multiply(
+            Left(data, groups, taps, pixels),
+            Right.of(gradients, len(taps)),
+            sink,
+            PLAIN if earlier is None else ADDING,
+        )
+    assert totals is not None
+    return contiguous(totals.T, call.inputs["filter"].dtype).reshape(filter.shape)

@@ -1,20 +1,20 @@
 """Copies between arrays of any strides. Reordering, transposing, padding and widening are all this one kernel."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from tensorpost_tensors import buffers
+import numpy as np
+
 from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, DType, convert
 
 from .native.ir import Value, loop, smaller, unravel
-from .native.launch import NativeKernel, Task, Tasks, ceil_div
-from .native.vectors import LANES, Pointer, copy_rows, copy_transposed
+from .native.launch import NativeKernel, Task, Tasks, ceil_div, round_up
+from .native.tape import empty, is_recording
+from .native.vectors import LANES, Pointer, copy_rows, copy_transposed, vectors
 
 _TASK_ELEMENTS = 16_384
 _LEAST_ELEMENTS = 4096  # NumPy is done with fewer before a kernel starts
-_MOST_OUTER_AXES = 6
 
 Strides = tuple[int, ...]
 
@@ -25,10 +25,6 @@ class Axis(NamedTuple):
     extent: int
     target: int
     source: int
-
-
-def empty(shape: Sequence[int], dtype: DType = "float32") -> Array:
-    return buffers.empty(tuple(shape), NUMPY[dtype])
 
 
 def contiguous(array: Array, dtype: DType | None = None) -> Array:
@@ -46,34 +42,36 @@ def element_strides(array: Array) -> Strides:
 
 def copy(target: Array, source: Array) -> None:
     """Copy `source` into `target`, which has its shape, casting if the dtypes differ."""
-    is_large = target.size >= _LEAST_ELEMENTS
-    if plan := is_large and _plan(target.shape, element_strides(target), element_strides(source)):
-        tasks, geometry, side = plan
-        _copy_blocks(tasks, target, source, *geometry, side=side)
-    else:
+    if target.size < _LEAST_ELEMENTS and not is_recording():
         target[...] = convert(source, NAMES[target.dtype])
+    elif target.size:
+        axes = _simplest_axes(map(Axis, target.shape, element_strides(target), element_strides(source)))
+        _copy_axes(target, source, axes or [Axis(1, 1, 1)])
 
 
-@lru_cache(maxsize=1024)
-def _plan(shape: Strides, target: Strides, source: Strides) -> tuple[Tasks, tuple[Any, ...], int] | None:
-    axes = _simplest_axes(map(Axis, shape, target, source))
-    if axes[-1].target != 1 or all(axis.source != 1 for axis in axes) or len(axes) > _MOST_OUTER_AXES + 2:
-        return None
-    # The innermost matrix is copied as it is, or else transposed, so that both sides move in whole vectors.
-    last = axes.pop()
-    if last.source == 1:
-        rows, columns, side = axes.pop() if axes else Axis(1, 0, 0), last, 0
-        width = min(columns.extent, _TASK_ELEMENTS)
-    else:
-        rows, columns = last, axes.pop([axis.source for axis in axes].index(1))
+def fill_with_zeros(target: Array) -> None:
+    copy(target, np.broadcast_to(np.zeros((), target.dtype), target.shape))
+
+
+def _copy_axes(target: Array, source: Array, axes: list[Axis]) -> None:
+    """The innermost matrix is copied as it is, or else transposed, so that both sides move in whole vectors."""
+    last, side = axes.pop(), 0
+    if last.target == 1 and last.source != 1 and (across := [axis for axis in axes if axis.source == 1]):
+        way, rows, columns = "transpose", last, across[0]
+        axes.remove(columns)
         side = min(LANES, 1 << (min(rows.extent, columns.extent) - 1).bit_length())
         width = min(columns.extent, max(128, _TASK_ELEMENTS // rows.extent // LANES * LANES))
-    height = min(rows.extent, ceil_div(_TASK_ELEMENTS // width, LANES) * LANES if side else _TASK_ELEMENTS // width)
+        height = min(rows.extent, round_up(_TASK_ELEMENTS // width, LANES))
+    else:
+        way = {(1, 1): "rows", (1, 0): "repeat"}.get((last.target, last.source), "elements")
+        rows, columns = axes.pop() if axes else Axis(1, 0, 0), last
+        width = min(columns.extent, _TASK_ELEMENTS)
+        height = min(rows.extent, _TASK_ELEMENTS // width)
     axes = axes or [Axis(1, 0, 0)]
     blocks = math.prod(axis.extent for axis in axes) * ceil_div(rows.extent, height) * ceil_div(columns.extent, width)
     batch = max(1, _TASK_ELEMENTS // (height * width))
-    tasks = Tasks(ceil_div(blocks, batch), 2 * math.prod(shape))
-    return tasks, (tuple(axes), rows, columns, height, width, batch, blocks), side
+    tasks = Tasks(ceil_div(blocks, batch), 2 * target.size)
+    _copy_blocks(tasks, target, source, tuple(axes), rows, columns, height, width, batch, blocks, way=way, side=side)
 
 
 def _simplest_axes(given: Iterable[Axis]) -> list[Axis]:
@@ -99,9 +97,10 @@ def _copy_blocks(
     batch: Value,
     blocks: Value,
     *,
+    way: str,
     side: int,
 ) -> None:
-    """Each task copies a `batch` of blocks, transposing them in squares of `side` if that is not 0."""
+    """Each task copies a `batch` of blocks, each `height` by `width`. A transposition goes in squares of `side`."""
     grid = [axis.extent for axis in outer[1:]] + [ceil_div(rows.extent, height), ceil_div(columns.extent, width)]
     for block in loop(task.index * batch, smaller((task.index + 1) * batch, blocks)):
         *position, row, column = unravel(block, grid)
@@ -110,7 +109,20 @@ def _copy_blocks(
         to = target + sum(index * axis.target for index, axis in steps)
         origin = source + sum(index * axis.source for index, axis in steps)
         size = smaller(rows.extent - row, height), smaller(columns.extent - column, width)
-        if side:
+        if way == "transpose":
             copy_transposed(to, columns.target, origin, rows.source, *size, side)
-        else:
+        elif way == "rows":
             copy_rows(to, rows.target, origin, rows.source, *size)
+        else:
+            for line in loop(size[0]):
+                _copy_line(to + line * rows.target, origin + line * rows.source, columns, size[1], way)
+
+
+def _copy_line(target: Pointer, source: Pointer, axis: Axis, count: Value, way: str) -> None:
+    if way == "repeat":
+        value = source[0].spread(LANES)
+        for index, mask in vectors(0, count):
+            target.store(index, value, mask)
+    else:
+        for index in loop(count):
+            target[index * axis.target] = source[index * axis.source]

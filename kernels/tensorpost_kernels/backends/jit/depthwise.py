@@ -3,21 +3,19 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tensorpost_tensors.dims import size, sizes
-from tensorpost_tensors.dtypes import Array, convert
+from tensorpost_tensors.dtypes import Array
 
 from ...binding import Call
 from ...windows import Axis, Convolution
-from ..base import Runner
-from .copying import contiguous, empty
-from .gemm import offsets
-from .groups import Group
-from .images import BAND_BYTES, Images, Strip, channels_first, clear, new_result, strip_tasks
+from .copying import contiguous, copy, fill_with_zeros
+from .groups import Group, Values
+from .images import BAND_BYTES, Images, Strip, channels_first, new_result, strip_tasks
 from .native.ir import Value, Variable, constant, larger, loop, multiply_add, smaller
 from .native.launch import NativeKernel, Task, ceil_div, round_up
-from .native.vectors import LANES, Pointer
+from .native.tape import empty
+from .native.vectors import LANES, Pointer, clear
+from .operands import offsets
 from .reductions import reduce_axes
 
 _RUN = 4  # outputs computed side by side, so that no multiplication waits for the one before
@@ -54,7 +52,7 @@ class _Window(NamedTuple):
             yield padded + ((row + self.top - first_row) * self.pitch + self.left) * LANES, row * images.width
 
     def load(self, padded: Pointer, strip: Strip, images: Images, first_row: Value, count: Value) -> None:
-        clear(padded, count * self.pitch)
+        clear(padded, count * self.pitch * LANES)
         for line, first_pixel in self.real_rows(padded, images, first_row, count):
             strip.load(line, images, first_pixel, images.width)
 
@@ -66,27 +64,24 @@ def takes(call: Call) -> bool:
 
 def _by_lanes(filter: Array) -> Array:
     """The filter as `[block of channels, tap, lane]`."""
-    padded = np.zeros((round_up(len(filter), LANES), filter[0].size), np.float32)
-    padded[: len(filter)] = convert(filter, "float32").reshape(len(filter), -1)
-    return np.ascontiguousarray(padded.reshape(-1, LANES, filter[0].size).mT)
+    padded = empty((round_up(len(filter), LANES), *filter.shape[1:]))
+    copy(padded[: len(filter)], filter)
+    fill_with_zeros(padded[len(filter) :])
+    return contiguous(padded.reshape(len(padded) // LANES, LANES, -1).mT)
 
 
-def prepare(group: Group, axes: list[Axis]) -> Runner:
+def build(group: Group, inputs: Mapping[str, Array], axes: list[Axis]) -> Values:
     conv: Convolution = group.call.attrs["conv"]
     [(name, spec)], window = group.gives.items(), _Window.of(axes)
     height, width = size(axes[0].out), size(axes[1].out)
     band = min(height, max(window.span, BAND_BYTES // (4 * LANES * window.pitch * window.row_step)))
+    images = channels_first(inputs["input"], conv)
+    weights = group.derive("filter", "depthwise", lambda: _by_lanes(inputs["filter"]))
+    result, target = new_result(sizes(spec.shape), spec.dtype, conv, prefer_last=group.in_program)
     scratch = window.rows_read(band) * window.pitch + band * width + _RUN
-
-    def run(values: Mapping[Any, Any]) -> dict[Any, Array]:
-        images = channels_first(values[group.name("input")], conv)
-        weights = group.derive("filter", "depthwise", lambda: _by_lanes(values[group.name("filter")]))
-        result, target = new_result(sizes(spec.shape), spec.dtype, conv, prefer_last=group.in_program)
-        tasks = strip_tasks(images, ceil_div(height, band), size(group.call.work), scratch)
-        _convolve(tasks, Images.of(images), weights, Images.of(target), window, band)
-        return {name: result}
-
-    return run
+    tasks = strip_tasks(images, ceil_div(height, band), size(group.call.work), scratch)
+    _convolve(tasks, Images.of(images), weights, Images.of(target), window, band)
+    return {name: result}
 
 
 @NativeKernel
@@ -110,30 +105,22 @@ def _convolve(task: Task, images: Images, weights: Pointer, output: Images, wind
     strip.store(output, first_row * output.width, rows * output.width, sums)
 
 
-def prepare_gradients(call: Call, axes: list[Axis]) -> Runner:
+def build_gradients(call: Call, inputs: Mapping[str, Array], axes: list[Axis]) -> dict[str, Array]:
     conv: Convolution = call.attrs["conv"]
-    spec, filter_spec, window = call.inputs["input"], call.inputs["filter"], _Window.of(axes)
-    padded_rows = max(window.rows_read(size(axes[0].out)), window.top + size(axes[0].extent))
-    scratch = padded_rows * window.pitch + size(axes[0].out) * size(axes[1].out)
-
-    def run(inputs: Mapping[str, Any]) -> dict[str, Array]:
-        images, weights = channels_first(inputs["input"], conv), _by_lanes(inputs["filter"])
-        incoming, tasks = (
-            Images.of(channels_first(inputs["output_grad"], conv)),
-            strip_tasks(images, 1, size(call.work), scratch),
-        )
-        outputs: dict[str, Array] = {}
-        if "input_grad" in call.outputs:
-            outputs["input_grad"], target = new_result(spec.shape, spec.dtype, conv)
-            _input_gradient(tasks, Images.of(target), weights, incoming, window, padded_rows)
-        if "filter_grad" in call.outputs:
-            by_image = empty((len(images), *weights.shape))
-            _filter_gradient(tasks, Images.of(images), by_image, incoming, window, padded_rows)
-            sums = contiguous(reduce_axes(by_image, (0,), "sum", "float32")[0].mT, spec.dtype)
-            outputs["filter_grad"] = sums.reshape(-1, *filter_spec.shape[1:])[: filter_spec.shape[0]]
-        return {name: outputs[name] for name in call.outputs}
-
-    return run
+    spec, filter, window = call.inputs["input"], inputs["filter"], _Window.of(axes)
+    images, incoming = channels_first(inputs["input"], conv), Images.of(channels_first(inputs["output_grad"], conv))
+    padded_rows = max(window.rows_read(incoming.height), window.top + images.shape[2])
+    tasks = strip_tasks(images, 1, size(call.work), padded_rows * window.pitch + incoming.height * incoming.width)
+    outputs: dict[str, Array] = {}
+    if "input_grad" in call.outputs:
+        outputs["input_grad"], target = new_result(spec.shape, spec.dtype, conv)
+        _input_gradient(tasks, Images.of(target), _by_lanes(filter), incoming, window, padded_rows)
+    if "filter_grad" in call.outputs:
+        by_image = empty((len(images), ceil_div(len(filter), LANES), window.tap_count, LANES))
+        _filter_gradient(tasks, Images.of(images), by_image, incoming, window, padded_rows)
+        sums = contiguous(reduce_axes(by_image, (0,), "sum", "float32")[0].mT, spec.dtype)
+        outputs["filter_grad"] = sums.reshape(-1, *filter.shape[1:])[: len(filter)]
+    return outputs
 
 
 def _load_incoming(task: Task, strip: Strip, incoming: Images, window: _Window, padded_rows: Value) -> Pointer:
@@ -148,7 +135,7 @@ def _input_gradient(
 ) -> None:
     strip, sums = Strip.of(task, result), task.scratch
     gradients = _load_incoming(task, strip, incoming, window, padded_rows)
-    clear(sums, padded_rows * window.pitch)
+    clear(sums, padded_rows * window.pitch * LANES)
     for row in loop(incoming.height):
         for tap in loop(window.tap_count):
             weight = weights.load(strip.first_channel * window.tap_count + tap * LANES)
@@ -171,7 +158,7 @@ def _filter_gradient(
     gradients = _load_incoming(task, strip, incoming, window, padded_rows)
     window.load(padded, strip, images, constant(0), padded_rows)
     sums = by_image + task.index * window.tap_count * LANES
-    clear(sums, window.tap_count)
+    clear(sums, window.tap_count * LANES)
     for row in loop(incoming.height):
         for tap in loop(window.tap_count):
             line = padded + (row * window.row_step * window.pitch * LANES + window.taps[tap])

@@ -1,26 +1,25 @@
 """The one kernel that runs any elementwise expression, with broadcasting."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from tensorpost_tensors.dims import sizes
-from tensorpost_tensors.dtypes import HALVES, NUMPY, Array
+from tensorpost_tensors.dtypes import HALVES, NUMPY
 
 from ...binding import Call, each
-from ..base import Runner
 from .backend import too_small
-from .copying import contiguous, empty
+from .copying import contiguous
 from .expressions import Chain, Expression
 from .formulas import FORMULAS
-from .groups import Group, group_kernel
+from .groups import Group, Values, group_kernel
 from .native.ir import Value, larger, loop, smaller, unravel
 from .native.launch import NativeKernel, Task, Tasks, ceil_div
-from .native.vectors import LANES, Pointer, finish_streaming, vectors
+from .native.tape import empty
+from .native.vectors import LANES, STREAMING_BYTES, Pointer, finish_streaming, vectors
 
 MAX_LIST_OPERANDS = 64
 _TASK_ELEMENTS = 32_768
-_STREAMING_BYTES = 8 * 1024 * 1024  # a larger result would only push its own start out of the cache
 
 
 class Axis(NamedTuple):
@@ -54,8 +53,8 @@ def _declines(call: Call) -> str | None:
 
 
 @group_kernel(*FORMULAS, declines=_declines, declines_auto=too_small)
-def _prepare(group: Group) -> Runner:
-    chain, results = Chain(), group.gives
+def _build(group: Group, values: Values) -> Values:
+    chain, results = Chain(values), group.gives
     for link in group.links:
         chain.add_link(link)
     expression, operands = chain.expression(list(results)), chain.operands
@@ -69,17 +68,11 @@ def _prepare(group: Group) -> Runner:
     geometry = tuple(outer), rows, columns.extent, row_count, height
     moving = tuple(stride > 0 for stride in columns.strides)
     smallest_result = count * min(NUMPY[spec.dtype].itemsize for spec in results.values())
-    streaming = smallest_result >= _STREAMING_BYTES and (row_count == 1 or columns.extent % 128 == 0)
-
-    def run(values: Mapping[Any, Any]) -> dict[Any, Array]:
-        inputs = tuple([contiguous(operand.fetch(values)) for operand in operands])
-        outputs = {name: empty(shape, spec.dtype) for name, spec in results.items()}
-        _map(
-            tasks, inputs, tuple(outputs.values()), *geometry, expression=expression, moving=moving, streaming=streaming
-        )
-        return outputs
-
-    return run
+    streaming = smallest_result >= STREAMING_BYTES and (row_count == 1 or columns.extent % 128 == 0)
+    inputs = tuple(contiguous(operand.array) for operand in operands)
+    outputs = {name: empty(shape, spec.dtype) for name, spec in results.items()}
+    _map(tasks, inputs, tuple(outputs.values()), *geometry, expression=expression, moving=moving, streaming=streaming)
+    return outputs
 
 
 @NativeKernel

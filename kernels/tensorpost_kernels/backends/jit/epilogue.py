@@ -1,7 +1,6 @@
 """What happens to a product's sums on their way to memory: a bias, and the elementwise calls fused behind it."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,14 +12,17 @@ from ...declaration import Operator
 from ...operators.activations import relu
 from ...operators.arithmetic import add
 from ...operators.casts import cast
-from .copying import contiguous, empty
+from .copying import contiguous
 from .expressions import Chain, Expression, Operand, Source, Step
 from .formulas import FORMULAS
-from .groups import Group
-from .native.ir import Value, larger, loop, smaller
+from .groups import Group, Values
+from .native.ir import Value, larger, loop, smaller, unravel
 from .native.launch import ceil_div
-from .native.vectors import LANES, Pointer, copy_transposed, vectors
+from .native.tape import empty
+from .native.vectors import CACHE_LINE, LANES, Pointer, copy_rows, copy_transposed, vectors
 
+Span = tuple[Value, Value]
+"""A start and a count."""
 Reach = Literal["number", "column", "element"]
 """An operand has one value in all, one for each column, or one for each element."""
 
@@ -32,11 +34,19 @@ class Finish(NamedTuple):
     reaches: tuple[Reach, ...]
 
 
+class Lines(NamedTuple):
+    """Columns that run through lines of `pitch`, of which only the first `width` are kept. `matrices` are offsets."""
+
+    matrices: Any
+    pitch: Any
+    width: Any
+
+
 class Sink(NamedTuple):
     """Where sums go: rows of `pitch` columns, in which each matrix of a batch starts `matrix_step` further on.
 
-    With a `plane`, each run of that many rows is stored transposed, as the planes of an image are, and nothing is
-    fused. `first_row` counts the rows that earlier calls have filled.
+    `first_row` counts the rows that earlier calls have filled. With a `plane`, each run of that many rows is stored
+    transposed, as the planes of an image are. With that or with `lines`, nothing is fused.
     """
 
     outputs: tuple[Any, ...]
@@ -45,48 +55,41 @@ class Sink(NamedTuple):
     first_row: Any = 0
     operands: tuple[Any, ...] = ()
     plane: Any = None
+    lines: Any = None
 
 
 class Epilogue:
-    """The calls behind the first of a group. Its result's `column_axis` is the one that the product's columns run along."""
+    """A group's outputs, and how sums become them. The product's columns run along the result's `column_axis`."""
 
-    def __init__(self, group: Group, column_axis: int = -1, *, bias: Any = None, rectify: bool = False) -> None:
-        [(name, spec)] = group.links[0].writes.items()
-        self._shape, self._axis, self._gives = sizes(spec.shape), column_axis, group.gives
-        chain = Chain()
-        value = chain.add_operand(Operand(lambda values: NotImplemented, self._shape))
+    def __init__(
+        self, group: Group, values: Values, column_axis: int = -1, *, bias: Array | None = None, rectify: bool = False
+    ) -> None:
+        [(name, spec)] = group.links[0].named(group.call.outputs).items()
+        self._shape, self._axis = sizes(spec.shape), column_axis % spec.ndim
+        self._to_rows = sorted(range(spec.ndim), key=lambda axis: axis == self._axis)
+        chain = Chain(values)
+        value = chain.add_operand(Operand(NotImplemented, self._shape))
         if bias is not None:
-            value = chain.add_step(_step(add, "float32", value, chain.read(bias, self._shape[-1:])))
+            value = chain.add_step(_step(add, "float32", value, chain.add_operand(Operand(bias, self._shape[-1:]))))
         if rectify:
             value = chain.add_step(_step(relu, "float32", value))
         chain.add_step(_step(cast, spec.dtype, value), name)
         for link in group.links[1:]:
             chain.add_link(link)
-        self._operands = [(operand, self._reach(operand.shape)) for operand in chain.operands[1:]]
-        self.finish = Finish(chain.expression(list(group.gives)), tuple(reach for _, reach in self._operands))
-        self._to_rows = sorted(range(spec.ndim), key=lambda axis: axis == column_axis % spec.ndim)
-        self._from_rows = [self._to_rows.index(axis) for axis in range(spec.ndim)]
+        reaches = tuple(self._reach(operand.shape) for operand in chain.operands[1:])
+        self.finish = Finish(chain.expression(list(group.gives)), reaches)
+        self.operands = tuple(map(self._laid_out, chain.operands[1:], reaches))
+        shape, back = [self._shape[axis] for axis in self._to_rows], np.argsort(self._to_rows)
+        self.outputs = {name: empty(shape, spec.dtype).transpose(back) for name, spec in group.gives.items()}
 
     def _reach(self, shape: tuple[int, ...]) -> Reach:
-        aligned = (1,) * (len(self._shape) - len(shape)) + shape
-        return "number" if math.prod(shape) == 1 else "column" if aligned[self._axis] == math.prod(shape) else "element"
+        count, aligned = math.prod(shape), (1,) * (len(self._shape) - len(shape)) + shape
+        return "number" if count == 1 else "column" if aligned[self._axis] == count else "element"
 
-    def operands(self, values: Mapping[Any, Any]) -> tuple[Array, ...]:
-        laid_out = []
-        for operand, reach in self._operands:
-            array = operand.fetch(values)
-            if reach == "element":
-                array = (
-                    array if array.shape == self._shape else np.broadcast_to(array.reshape(operand.shape), self._shape)
-                )
-                array = array.transpose(self._to_rows)
-            laid_out.append(contiguous(array))
-        return tuple(laid_out)
-
-    def outputs(self) -> dict[Any, Array]:
-        """New arrays of the result's shape, in whose memory the column axis comes last."""
-        shape, back = [self._shape[axis] for axis in self._to_rows], self._from_rows
-        return {name: empty(shape, spec.dtype).transpose(back) for name, spec in self._gives.items()}
+    def _laid_out(self, operand: Operand, reach: Reach) -> Array:
+        if reach != "element":
+            return contiguous(operand.array)
+        return contiguous(np.broadcast_to(operand.array.reshape(operand.shape), self._shape).transpose(self._to_rows))
 
 
 def _step(operator: Operator, dtype: DType, *sources: Source) -> Step:
@@ -95,6 +98,30 @@ def _step(operator: Operator, dtype: DType, *sources: Source) -> Step:
 
 PLAIN = Finish(Expression((), (Source(False, 0),)), ())
 """Stores the sums as they are."""
+ADDING = Finish(
+    Expression((_step(add, "float32", Source(False, 0), Source(False, 1)),), (Source(True, 0),)), ("element",)
+)
+"""Stores the sums plus the one operand."""
+
+
+def prefetch_row(sink: Sink, finish: Finish, matrix: Value, row: Value, first_column: Value, columns: int) -> None:
+    """Ask for one row's share of what `store_sums` will touch, so that it arrives while the multipliers are busy."""
+    row, left = sink.first_row + row, matrix * sink.matrix_step + first_column
+    if sink.lines is not None:
+        line, column = unravel(first_column, [sink.lines.pitch])
+        left = sink.lines.matrices[matrix] + line * sink.lines.width + column
+    if sink.plane is None:
+        read = [operand for operand, reach in zip(sink.operands, finish.reaches, strict=True) if reach == "element"]
+        for pointer in (*sink.outputs, *read):
+            for column in range(0, columns, CACHE_LINE):
+                pointer.prefetch(row * sink.pitch + left + column)
+        return
+    # A line of the cache holds one column of many rows, so those rows take turns with the columns.
+    image, pixel = unravel(row, [sink.plane])
+    for column in range(0, columns, CACHE_LINE):
+        sink.outputs[0].prefetch(
+            (image * sink.pitch + left + column + row % CACHE_LINE) * sink.plane + pixel + CACHE_LINE
+        )
 
 
 def store_sums(
@@ -103,13 +130,16 @@ def store_sums(
     sums: Pointer,
     pitch: int,
     matrix: Value,
-    rows: tuple[Value, Value],
-    columns: tuple[Value, Value],
+    rows: Span,
+    columns: Span,
 ) -> None:
-    """Finish and store a block of sums. `rows` and `columns` are each a start and a count."""
+    """Finish and store a block of sums."""
     top, left = sink.first_row + rows[0], matrix * sink.matrix_step + columns[0]
     if sink.plane is not None:
         _store_planes(sink, sums, pitch, (top, rows[1]), (left, columns[1]))
+        return
+    if sink.lines is not None:
+        _store_lines(sink, sums, pitch, matrix, rows, columns)
         return
     # Columns are the outer loop, so that LLVM lifts all that depends only on the column out of the inner one.
     for column, mask in vectors(0, columns[1]):
@@ -126,9 +156,23 @@ def store_sums(
                 output.store(at, result, mask)
 
 
-def _store_planes(
-    sink: Sink, sums: Pointer, pitch: int, rows: tuple[Value, Value], columns: tuple[Value, Value]
-) -> None:
+def _store_lines(sink: Sink, sums: Pointer, pitch: int, matrix: Value, rows: Span, columns: Span) -> None:
+    lines, (first, count) = sink.lines, columns
+    target = sink.outputs[0] + (lines.matrices[matrix] + rows[0] * sink.pitch)
+    for line in loop(first // lines.pitch, ceil_div(first + count, lines.pitch)):
+        start = larger(first, line * lines.pitch)
+        kept = larger(smaller(first + count, line * lines.pitch + lines.width) - start, 0)
+        copy_rows(
+            target + (start - line * (lines.pitch - lines.width)),
+            sink.pitch,
+            sums + (start - first),
+            pitch,
+            rows[1],
+            kept,
+        )
+
+
+def _store_planes(sink: Sink, sums: Pointer, pitch: int, rows: Span, columns: Span) -> None:
     [output], (top, count), plane = sink.outputs, rows, sink.plane
     for image in loop(top // plane, ceil_div(top + count, plane)):
         start, stop = larger(top, image * plane), smaller(top + count, (image + 1) * plane)

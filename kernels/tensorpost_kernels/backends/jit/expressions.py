@@ -1,6 +1,6 @@
 """Chains of elementwise calls, as one expression over vectors. A single call is a chain of one."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorpost_tensors.dims import Spec, sizes
@@ -11,7 +11,7 @@ from ...declaration import Rule
 from ...operators.arithmetic import scalar_operand
 from ...operators.norm import batch_norm, channel_axis
 from .formulas import FORMULAS, MOVES_BITS
-from .groups import Link
+from .groups import Link, Values
 from .native.casts import cast, widen
 from .native.ir import Value
 
@@ -55,23 +55,24 @@ class Expression(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """An array that an expression reads: how to get it from the named values, and the shape it broadcasts from."""
+    """An array that an expression reads, and the shape that it broadcasts from."""
 
-    fetch: Callable[[Mapping[str, Any]], Array]
+    array: Array
     shape: tuple[int, ...]
 
 
 class Chain:
     """Gathers calls into an expression. Values are known by name, and any that no step has made is an operand."""
 
-    def __init__(self) -> None:
+    def __init__(self, values: Values) -> None:
+        self._values = values
         self.operands: list[Operand] = []
         self._steps: list[Step] = []
         self._made: dict[Hashable, Source] = {}
         self._read: dict[Hashable, Source] = {}
 
     def add_link(self, link: Link) -> None:
-        formula, [(name, spec)] = FORMULAS[link.call.operator], link.writes.items()
+        formula, [(name, spec)] = FORMULAS[link.call.operator], link.named(link.call.outputs).items()
         arguments = tuple(self._argument(link.call, link.reads, parameter) for parameter in formula.names)
         self.add_step(Step(formula, arguments, spec.dtype, link.call.operator.name not in MOVES_BITS), name)
 
@@ -84,7 +85,7 @@ class Chain:
         if name in self._made:
             return self._made[name]
         if (name, shape) not in self._read:
-            self._read[name, shape] = self.add_operand(Operand(lambda values: values[name], shape))
+            self._read[name, shape] = self.add_operand(Operand(self._values[name], shape))
         return self._read[name, shape]
 
     def add_operand(self, operand: Operand) -> Source:
@@ -100,7 +101,7 @@ class Chain:
             if isinstance(value, bool):
                 return value
             number = scalar_operand(value, each(next(iter(call.inputs.values())))[0].dtype)
-            return self.add_operand(Operand(lambda values: number, ()))
+            return self.add_operand(Operand(number, ()))
         spec = call.inputs.get(parameter)
         if isinstance(spec, list):
             return tuple(self.read(name, sizes(spec[0].shape)) for name in names[parameter])

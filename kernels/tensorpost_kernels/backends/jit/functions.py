@@ -17,6 +17,7 @@ from .native.ir import (
     Variable,
     alike,
     call,
+    constant,
     larger,
     loop,
     multiply_add,
@@ -82,7 +83,10 @@ def _sine_or_cosine(name: str, x: Value) -> Value:
     rest = _subtract_multiple(size, rounded - ROUNDER + phase, _PI, parts=3)
     square = rest * rest
     series = _polynomial(square, [(-1) ** term / math.factorial(2 * term + 1) for term in range(1, 7)])
-    sine = larger(-1, smaller(1, multiply_add(rest * square, series, rest)))
+    sine = multiply_add(rest * square, series, rest)
+    sine = select(
+        abs(sine) >= 1 - 2.0**-24, _flip_sign(constant(1, x.dtype, x.lanes), sine.view("uint32")), sine
+    )  # cos(0) is 1
     odd = rounded.view("uint32") << 31
     result = Variable(_flip_sign(sine, ~odd if name == "cos" else odd ^ x.view("uint32")))
     too_large = size >= 2.0**18  # for three parts of pi, and for the guess at the nearest zero

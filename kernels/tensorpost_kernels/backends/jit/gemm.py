@@ -1,147 +1,118 @@
-"""Batches of matrix products: cutting them into tasks and cache-sized blocks, and packing the right operand."""
+"""Batches of matrix products, cut into tasks and into blocks that fit the cache."""
 
-from typing import Any, Literal, NamedTuple
-
-import numpy as np
-
-from tensorpost_tensors.dtypes import Array
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ...machine import threads
-from .copying import contiguous, copy, element_strides, empty
-from .epilogue import PLAIN, Finish, Sink, store_sums
-from .microkernel import MOST_VECTORS, ROW_MULTIPLE, SUMS_PITCH, Block, multiply_block
-from .native.ir import Value, constant, loop, pieces, smaller, unravel, when
+from .epilogue import PLAIN, Finish, Sink, prefetch_row, store_sums
+from .microkernel import ROW_MULTIPLE, SUMS_PITCH, Block, Panel, Rows, multiply_block
+from .native.ir import Index, Value, Variable, constant, loop, multiply_add, pieces, select, smaller, unravel, when
 from .native.launch import NativeKernel, Task, Tasks, ceil_div, round_up
-from .native.vectors import LANES, Pointer, copy_rows, copy_transposed
+from .native.vectors import LANES, Pointer, clear, copy_rows, copy_transposed, vectors
+from .operands import MOST_ROWS_TO_PACK_IN_TASKS, Left, Right, even_part, panel_width
 
 _BLOCK_TERMS = 384  # a block of the panel stays in the second-level cache, with room for the next
-_BLOCK_ROWS = 144
-_MOST_ROWS_TO_PACK_IN_TASKS = 1024  # with more, one packing pass for all tasks is cheaper
-SCRATCH_BYTES_PER_THREAD = 4 * (_MOST_ROWS_TO_PACK_IN_TASKS + _BLOCK_TERMS + 64) * MOST_VECTORS * LANES
+_BLOCK_ROWS = 240
+_FEW_ROWS, _FEW_ROWS_PITCH, _TERMS_AT_ONCE = 4, 1024, 8
 
-
-class Left(NamedTuple):
-    """Element `[matrix, row, k]` is `data[matrices[matrix] + rows[row] + terms[k]]`. `data` is float32."""
-
-    data: Any
-    matrices: Any
-    rows: Any
-    terms: Any
-
-
-class Packed(NamedTuple):
-    """Right operands as `[matrix, panel, k, column in the panel]`."""
-
-    panels: Array
-    columns: int
-
-
-class _Right(NamedTuple):
-    data: Any
-    matrices: Any
-    pitch: Any
+SCRATCH_BYTES_PER_THREAD = 4 * (MOST_ROWS_TO_PACK_IN_TASKS + _BLOCK_TERMS + 64) * SUMS_PITCH
 
 
 class _Cut(NamedTuple):
     rows: Any
     terms: Any
-    columns: Any
     block_rows: Any
     block_terms: Any
     panel_width: Any
+    threads: Any
 
 
-def offsets(*axes: tuple[int, int]) -> Array:
-    """A table of the offsets of a grid's points, in C order, from the extent and the stride of each axis."""
-    table = np.zeros(1, np.int64)
-    for extent, stride in axes:
-        table = np.add.outer(table, np.arange(extent) * stride).reshape(-1)
-    return table
-
-
-def _panel_width(columns: int) -> int:
-    """As even as can be: five vectors become three and two, since a panel of one is slow."""
-    return _even_part(ceil_div(columns, LANES), MOST_VECTORS) * LANES
-
-
-def _even_part(total: int, most: int) -> int:
-    return int(ceil_div(total, ceil_div(total, most)))
-
-
-def pack(right: Array) -> Packed:
-    """Pack matrices `[matrix, k, column]`."""
-    count, terms, columns = right.shape
-    width = _panel_width(columns)
-    whole, rest = divmod(columns, width)
-    panels = empty((count, ceil_div(columns, width), terms, width))
-    copy(panels[:, :whole], right[..., : whole * width].reshape(count, terms, whole, width).swapaxes(1, 2))
-    if rest:
-        panels[:, whole, :, rest:] = 0
-        copy(panels[:, whole, :, :rest], right[..., whole * width :])
-    return Packed(panels, columns)
-
-
-def pack_if_reused(right: Array, rows: int) -> Array | Packed:
-    """`right`, in the best form for a product with this many rows."""
-    return pack(right) if rows > _MOST_ROWS_TO_PACK_IN_TASKS else right
-
-
-def multiply(left: Left, right: Array | Packed, sink: Sink, finish: Finish = PLAIN, picks: Array | None = None) -> None:
-    """Multiply each left matrix by the right one at its own place, or at the place that `picks` gives. None is empty."""
-    count, rows, terms = len(left.matrices), len(left.rows), len(left.terms)
-    if isinstance(right, Packed):
-        data, columns, layout, pitch, most_rows = right.panels, right.columns, "packed", 0, _BLOCK_ROWS
-    else:
-        data = right if 1 in element_strides(right)[1:] else contiguous(right)
-        _, term_stride, column_stride = element_strides(data)
-        layout, pitch = ("rows", term_stride) if column_stride == 1 else ("columns", column_stride)
-        columns, most_rows = data.shape[2], _MOST_ROWS_TO_PACK_IN_TASKS
-    width = _panel_width(columns)
-    strips = count * ceil_div(columns, width)
+def multiply(left: Left, right: Right, sink: Sink, finish: Finish = PLAIN) -> None:
+    """Multiply each left matrix by the right one at the same place. None is empty."""
+    count, rows, terms, width = len(left.matrices), len(left.rows), len(left.terms), panel_width(right.columns)
+    layout, right, work = right.layout, right._replace(layout=None), count * rows * terms * right.columns // 4
+    if layout == "rows" and rows <= _FEW_ROWS and right.columns > width:
+        width = round_up(even_part(right.columns, min(_FEW_ROWS_PITCH, max(256, right.columns // threads()))), LANES)
+        tasks = Tasks(count * ceil_div(right.columns, width), 4 * work, rows * _FEW_ROWS_PITCH)
+        _multiply_few_rows(tasks, left, right, _Cut(rows, terms, rows, terms, width, 0), sink, finish=finish)
+        return
+    strips, packs = count * ceil_div(right.columns, width), layout in ("rows", "columns")
     # How rows are shared out changes no bit, so it may depend on the threads.
-    bands = max(ceil_div(rows, most_rows), min(ceil_div(4 * threads(), strips), rows // (2 * ROW_MULTIPLE)))
-    cut = _Cut(
-        rows, terms, columns, round_up(ceil_div(rows, bands), ROW_MULTIPLE), _even_part(terms, _BLOCK_TERMS), width
+    bands = max(
+        ceil_div(rows, MOST_ROWS_TO_PACK_IN_TASKS if packs else _BLOCK_ROWS),
+        min(ceil_div(4 * threads(), strips), rows // (2 * ROW_MULTIPLE)),
     )
-    scratch = (cut.block_rows + 1) * SUMS_PITCH + cut.block_terms * width * (layout != "packed")
-    tasks = Tasks(strips * ceil_div(rows, cut.block_rows), count * rows * terms * columns // 4, scratch)
-    matrices = (np.arange(count) if picks is None else picks) * (data.strides[0] // data.itemsize)
-    _multiply(tasks, left, _Right(data, matrices, pitch), cut, sink, layout=layout, finish=finish)
+    block_rows = round_up(ceil_div(rows, bands), ROW_MULTIPLE)
+    cut = _Cut(rows, terms, block_rows, even_part(left.run or terms, _BLOCK_TERMS), width, threads())
+    # The sums with a spare row, and then either a packed block or two lists of rows.
+    scratch = (block_rows + 1) * SUMS_PITCH + (cut.block_terms * width if packs else 4 * block_rows + 4)
+    _multiply(
+        Tasks(strips * ceil_div(rows, block_rows), work, scratch), left, right, cut, sink, layout=layout, finish=finish
+    )
 
 
 @NativeKernel
-def _multiply(
-    task: Task,
-    left: Left,
-    right: _Right,
-    cut: _Cut,
-    sink: Sink,
-    *,
-    layout: Literal["packed", "rows", "columns"],
-    finish: Finish,
-) -> None:
+def _multiply(task: Task, left: Left, right: Right, cut: _Cut, sink: Sink, *, layout: str, finish: Finish) -> None:
     """A task is a band of rows times one panel. Neighbouring tasks share their rows."""
-    width = cut.panel_width
-    matrix, band, strip = unravel(task.index, [ceil_div(cut.rows, cut.block_rows), ceil_div(cut.columns, width)])
+    width, strips = cut.panel_width, ceil_div(right.columns, cut.panel_width)
+    matrix, band, strip = unravel(task.index, [ceil_div(cut.rows, cut.block_rows), strips])
     top, first_column = band * cut.block_rows, strip * width
-    rows, columns = smaller(cut.rows - top, cut.block_rows), smaller(cut.columns - first_column, width)
-    sums, source = task.scratch, right.data + right.matrices[matrix]
-    for k, terms in pieces(0, cut.terms, cut.block_terms):
-        upcoming: Pointer | None = None
+    row_count, columns = smaller(cut.rows - top, cut.block_rows), smaller(right.columns - first_column, width)
+    sums, spare = task.scratch, task.scratch + (cut.block_rows + 1) * SUMS_PITCH
+    source = right.data + right.matrices[matrix]
+
+    def panel_for(k: Value, terms: Value, is_last: Value) -> Panel:
+        # After its last block, a task fetches for the one that its thread is likely to get next.
+        next_k, next_strip = select(is_last, 0, k + terms), (strip + select(is_last, cut.threads, 0)) % strips
+        if layout == "shifted":
+            shifts, here, ahead = right.pitch + k, source + first_column, source + (strip + cut.threads) * width
+            return Panel(lambda k: here + shifts[k], lambda k: ahead + shifts[k])
+        panel, upcoming, pitch = spare, spare, width
         if layout == "packed":
-            panel = source + (strip * cut.terms + k) * width
-            upcoming = panel + terms * width
-        else:
-            panel = sums + (cut.block_rows + 1) * SUMS_PITCH
+            panel, upcoming = (
+                source + (strip * cut.terms + k) * width,
+                source + (next_strip * cut.terms + next_k) * width,
+            )
+        elif layout == "rows":
             _clear_last_vector(panel, width, terms, columns)
-            if layout == "rows":
-                copy_rows(panel, width, source + (k * right.pitch + first_column), right.pitch, terms, columns)
-            else:
-                copy_transposed(panel, width, source + (first_column * right.pitch + k), right.pitch, columns, terms)
-        data = left.data + left.matrices[matrix]
-        block = Block(sums, data, left.rows + top, rows, left.terms + k, terms, panel, width, k.equals(0), upcoming)
-        multiply_block(block, ceil_div(columns, LANES))
-    store_sums(sink, finish, sums, SUMS_PITCH, matrix, (top, rows), (first_column, columns))
+            copy_rows(panel, width, source + (k * right.pitch + first_column), right.pitch, terms, columns)
+            upcoming, pitch = source + (next_k * right.pitch + next_strip * width), right.pitch
+        else:
+            _clear_last_vector(panel, width, terms, columns)
+            copy_transposed(panel, width, source + (first_column * right.pitch + k), right.pitch, columns, terms)
+        return Panel(lambda k: panel + k * width, lambda k: upcoming + k * pitch)
+
+    for k, terms, rows, is_first in _blocks(left, cut, top, row_count, sums, spare):
+        is_last = (k + terms).equals(cut.terms)
+
+        def before_row(row: Value, columns: int, is_last: Value = is_last) -> None:
+            with when(is_last):
+                prefetch_row(sink, finish, matrix, top + row, first_column, columns)
+
+        data, panel = left.data + left.matrices[matrix], panel_for(k, terms, is_last)
+        multiply_block(Block(data, rows, left.terms + k, terms, panel, is_first, before_row), ceil_div(columns, LANES))
+    store_sums(sink, finish, sums, SUMS_PITCH, matrix, (top, row_count), (first_column, columns))
+
+
+def _blocks(
+    left: Left, cut: _Cut, top: Value, row_count: Value, sums: Pointer, spare: Pointer
+) -> Iterator[tuple[Value, Value, Rows, Value]]:
+    """For each block of terms: the first, their number, the rows that have them, and whether sums start afresh."""
+    if left.present is None:
+        for k, terms in pieces(0, cut.terms, cut.block_terms):
+            yield k, terms, Rows(left.rows + top, row_count, lambda row: sums + row * SUMS_PITCH), k.equals(0)
+        return
+    clear(sums, (row_count + 1) * SUMS_PITCH)
+    starts = Pointer("int64", spare.name)
+    places = starts + (cut.block_rows + 1)
+    for run in loop(cut.terms // left.run):
+        listed = Variable(0)
+        for row in loop(row_count):
+            starts[listed.value], places[listed.value] = left.rows[top + row], row * SUMS_PITCH
+            listed.value += (left.present[top + row] >> run) & 1
+        places[listed.value] = row_count * SUMS_PITCH
+        for k, terms in pieces(run * left.run, (run + 1) * left.run, cut.block_terms):
+            yield k, terms, Rows(starts, listed.value, lambda row: sums + places[row]), constant(0, "bool")
 
 
 def _clear_last_vector(panel: Pointer, width: Value, terms: Value, columns: Value) -> None:
@@ -149,3 +120,27 @@ def _clear_last_vector(panel: Pointer, width: Value, terms: Value, columns: Valu
     with when((columns % LANES).differs(0)):
         for k in loop(terms):
             panel.store(k * width + columns // LANES * LANES, constant(0, "float32", LANES))
+
+
+@NativeKernel
+def _multiply_few_rows(task: Task, left: Left, right: Right, cut: _Cut, sink: Sink, *, finish: Finish) -> None:
+    """With so few rows the time goes into reading the right operand, so that is read unpacked, in long runs."""
+    matrix, strip = unravel(task.index, [ceil_div(right.columns, cut.panel_width)])
+    first_column, sums = strip * cut.panel_width, task.scratch
+    columns = smaller(right.columns - first_column, cut.panel_width)
+    source = right.data + (right.matrices[matrix] + first_column)
+    clear(sums, cut.rows * _FEW_ROWS_PITCH)
+    whole = cut.terms - cut.terms % _TERMS_AT_ONCE
+    spans: list[tuple[Index, Index, int]] = [(0, whole, _TERMS_AT_ONCE), (whole, cut.terms, 1)]
+    for start, stop, together in spans:
+        for k in loop(start, stop, together):
+            for row in loop(cut.rows):
+                line = left.data + (left.matrices[matrix] + left.rows[row])
+                factors = [line[left.terms[k + ahead]] for ahead in range(together)]
+                for column, mask in vectors(0, columns):
+                    total = constant(0, "float32", LANES)
+                    for ahead, factor in enumerate(factors):
+                        total = multiply_add(factor, source.read((k + ahead) * right.pitch + column, mask), total)
+                    at = row * _FEW_ROWS_PITCH + column
+                    sums.store(at, sums.load(at) + total)
+    store_sums(sink, finish, sums, _FEW_ROWS_PITCH, matrix, (constant(0), cut.rows), (first_column, columns))

@@ -1,34 +1,70 @@
-"""Calls that run as one kernel: a chain of elementwise calls, perhaps behind a convolution or a product.
+"""Calls that run as one kernel: any one call, or a chain of elementwise calls, perhaps behind a convolution or product.
 
-A call outside a program is a group of one, so both take the same path.
+A kernel's Python side is a `Build`. It gets a group and its input arrays, launches native code, and returns the
+outputs. It runs once, while a tape records it, so it may look at shapes and make views, but never touch data.
 """
 
-from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from tensorpost_tensors.dims import Spec, size
+from tensorpost_tensors.dtypes import Array
 
 from ...binding import Call, each
+from ...cache import BoundedCache
 from ...declaration import Operator
-from ..base import Backend, Runner
+from ..base import Runner
+from ..reference import run_reference
 from .backend import JIT
+from .copying import contiguous
 from .formulas import FORMULAS
+from .native.tape import Tape, at_once
 
 MAX_FUSED_KERNELS = 512
 """Compiled code is never unloaded. Past this many different groups, further ones run unfused."""
 
 T = TypeVar("T")
+Values = Mapping[Any, Array]
+Build = Callable[["Group", Values], Values]
 
 _compiled_groups: set[Hashable] = set()
+_tapes: BoundedCache[Tape] = BoundedCache(64 * 1024 * 1024)  # of calls outside programs, weighed by their tables
 
 
 class Link(NamedTuple):
-    """A call, the names of the values that its inputs read, and the values that it writes."""
+    """A call, and the names of the values that its inputs read and its outputs write: a list of them for a list."""
 
     call: Call
     reads: Mapping[str, Any]
-    writes: Mapping[Any, Spec]
+    writes: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, call: Call) -> "Link":
+        """A call by itself, whose values are named after its inputs and outputs."""
+
+        def names(side: str, specs: Mapping[str, Any]) -> dict[str, Any]:
+            return {
+                port: [(side, port, at) for at in range(len(spec))] if isinstance(spec, list) else (side, port)
+                for port, spec in specs.items()
+            }
+
+        return cls(call, names("input", call.inputs), names("output", call.outputs))
+
+    def named(self, outputs: Mapping[str, Any]) -> dict[Any, Any]:
+        """Whatever stands for each output, under the names of the values."""
+        return _by_name(self.writes, outputs)
+
+
+def _by_name(wiring: Mapping[str, Any], by_port: Mapping[str, Any]) -> dict[Any, Any]:
+    return {name: item for port in by_port for name, item in zip(each(wiring[port]), each(by_port[port]), strict=True)}
+
+
+def _by_port(wiring: Mapping[str, Any], values: Values) -> dict[str, Any]:
+    return {
+        port: [values[name] for name in names] if isinstance(names, list) else values[names]
+        for port, names in wiring.items()
+    }
 
 
 @dataclass
@@ -48,14 +84,6 @@ class Group:
     gives: Mapping[Any, Spec]
     constants: Constants | None = None
 
-    @classmethod
-    def of(cls, call: Call) -> "Group":
-        reads = {
-            name: [(name, index) for index in range(len(spec))] if isinstance(spec, list) else name
-            for name, spec in call.inputs.items()
-        }
-        return cls([Link(call, reads, call.outputs)], call.outputs)
-
     @property
     def call(self) -> Call:
         return self.links[0].call
@@ -64,85 +92,138 @@ class Group:
     def in_program(self) -> bool:
         return self.constants is not None
 
-    def name(self, port: str) -> Any:
-        """The value that an input of the first call reads."""
-        return self.links[0].reads[port]
+    def inputs(self, values: Values) -> dict[str, Any]:
+        """Those of the first call."""
+        return _by_port(self.links[0].reads, values)
 
     def is_constant(self, port: str) -> bool:
-        return self.constants is not None and self.name(port) in self.constants.names
+        return self.constants is not None and self.links[0].reads[port] in self.constants.names
 
     def derive(self, port: str, purpose: Hashable, make: Callable[[], T]) -> T:
-        """Something made from an input of the first call. It is made only once if that input is a constant."""
+        """Something that kernels make from an input of the first call: only once, if that input is a constant."""
         if self.constants is None or not self.is_constant(port):
             return make()
-        if (key := (self.name(port), purpose)) not in self.constants.derived:
-            self.constants.derived[key] = make()
+        if (key := (self.links[0].reads[port], purpose)) not in self.constants.derived:
+            self.constants.derived[key] = at_once(make)
         made: T = self.constants.derived[key]
         return made
 
-    def prepare(self) -> Runner:
-        return _LEADERS[self.call.operator].prepare(self)
+    def build(self, values: Values) -> Values:
+        return _BUILDERS[self.call.operator].build(self, values)
 
     def scratch_bytes(self) -> int:
-        """The first kernel's own, and room for a copy of each operand that has to be laid out anew."""
-        operands = [spec for link in self.links for specs in link.call.inputs.values() for spec in each(specs)]
-        count = size(next(iter(self.gives.values())).size)
-        copies = (
-            sum(size(spec.nbytes) for spec in operands) if is_elementwise(self.call) else 8 * count * len(self.links)
-        )
-        return JIT.kernels[self.call.operator].scratch(self.call) + copies
+        """The first kernel's own, and room to lay out anew each operand of the elementwise calls."""
+        if is_elementwise(self.call):
+            specs = [spec for link in self.links for value in link.call.inputs.values() for spec in each(value)]
+            return sum(size(spec.nbytes) for spec in specs)
+        followers = sum(size(spec.nbytes) for link in self.links[1:] for spec in link.call.tensors)
+        return JIT.kernels[self.call.operator].scratch(self.call) + followers
 
     def may_be_compiled(self) -> bool:
-        """Whether this group is within `MAX_FUSED_KERNELS`. If it is, it now counts toward them."""
+        """Whether this group is within `MAX_FUSED_KERNELS`. If it is, and its sizes are known, it now counts."""
         numbers: dict[Any, int] = {}
         pattern: list[Hashable] = []
         for call, reads, writes in self.links:
-            names = [name for port in call.inputs for name in each(reads[port])] + list(writes)
+            names = [name for wiring in (reads, writes) for names in wiring.values() for name in each(names)]
             specs = [(spec.dtype, *[dim == 1 for dim in spec.shape]) for spec in call.tensors]
             flags = [value for value in call.attrs.values() if isinstance(value, bool | str)]
             pattern += [call.operator, *[numbers.setdefault(name, len(numbers)) for name in names], *specs, *flags]
-        key = (*pattern, *[numbers[name] for name in self.gives])
-        if len(_compiled_groups) < MAX_FUSED_KERNELS and all(isinstance(link.call.work, int) for link in self.links):
+        key, has_room = (*pattern, *[numbers[name] for name in self.gives]), len(_compiled_groups) < MAX_FUSED_KERNELS
+        if has_room and isinstance(self.call.work, int):
             _compiled_groups.add(key)
-        return key in _compiled_groups or len(_compiled_groups) < MAX_FUSED_KERNELS
+        return has_room or key in _compiled_groups
 
 
-class _Leader(NamedTuple):
-    prepare: Callable[[Group], Runner]
+def record(groups: Sequence[Group], gives: Iterable[Any], constants: Values) -> Tape:
+    """One tape for groups that run in a row. It takes the values that `outside_reads` lists."""
+
+    def build(inputs: dict[Any, Array]) -> Values:
+        values = {**constants, **inputs}
+        for group in groups:
+            values.update(group.build(values))
+        return {name: contiguous(values[name]) for name in gives}
+
+    return Tape(build, {name: spec for name, spec in outside_reads(groups).items() if name not in constants})
+
+
+def outside_reads(groups: Sequence[Group]) -> dict[Any, Spec]:
+    """The values that groups read and do not write."""
+    links = [link for group in groups for link in group.links]
+    written = {name for link in links for name in link.named(link.call.outputs)}
+    read = {name: spec for link in links for name, spec in _by_name(link.reads, link.call.inputs).items()}
+    return {name: spec for name, spec in read.items() if name not in written}
+
+
+def _prepare_alone(call: Call) -> Runner:
+    """The runner of a call outside a program."""
+    link = Link.of(call)
+    group = Group([link], link.named(call.outputs))
+
+    def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
+        tape = _tapes.get(call, lambda: record([group], group.gives, {}), lambda tape: tape.nbytes)
+        return _by_port(link.writes, tape([contiguous(array) for port in call.inputs for array in each(inputs[port])]))
+
+    return run
+
+
+class _Builder(NamedTuple):
+    build: Build
     takes_followers: Callable[[Call], bool]
+    unless: Callable[[Call, Mapping[str, Any]], bool] | None
 
 
-_LEADERS: dict[Operator, _Leader] = {}
+_BUILDERS: dict[Operator, _Builder] = {}
 
 
 def group_kernel(
-    *operators: Operator, takes_followers: Callable[[Call], bool] = lambda call: True, **options: Any
-) -> Callable[[Callable[[Group], Runner]], None]:
-    """As `JIT.kernel`, for a function that prepares a group which begins with one of these operators."""
+    *operators: Operator,
+    takes_followers: Callable[[Call], bool] = lambda call: True,
+    unless: Callable[[Call, Mapping[str, Any]], bool] | None = None,
+    **options: Any,
+) -> Callable[[Build], Build]:
+    """Register the `Build` of groups that begin with one of these operators. `options` are those of a `Kernel`.
 
-    def register(prepare: Callable[[Group], Runner]) -> None:
-        _LEADERS.update(dict.fromkeys(operators, _Leader(prepare, takes_followers)))
-        JIT.kernel(*operators, **options)(lambda call: _alone(call, prepare(Group.of(call))))
+    `unless` looks at a call's data for what the kernel would get wrong, and leaves that to the reference.
+    """
+
+    def prepare(call: Call) -> Runner:
+        run = _prepare_alone(call)
+        return (
+            run
+            if unless is None
+            else lambda inputs: run_reference(call, inputs) if unless(call, inputs) else run(inputs)
+        )
+
+    def register(build: Build) -> Build:
+        _BUILDERS.update(dict.fromkeys(operators, _Builder(build, takes_followers, unless)))
+        JIT.kernel(*operators, **options)(prepare)
+        return build
 
     return register
 
 
-def _alone(call: Call, run: Runner) -> Runner:
-    lists = [name for name, spec in call.inputs.items() if isinstance(spec, list)]
-    if not lists:
-        return run
-    return lambda inputs: run({(name, at): item for name in lists for at, item in enumerate(inputs[name])} | inputs)  # type: ignore[operator]
+def call_kernel(*operators: Operator, **options: Any) -> Callable[[Callable[[Call, Any], Mapping[str, Any]]], None]:
+    """As `group_kernel`, for a kernel that needs to know nothing beyond its own call and that call's inputs."""
+
+    def register(build: Callable[[Call, Any], Mapping[str, Any]]) -> None:
+        @group_kernel(*operators, takes_followers=lambda call: False, **options)
+        def _(group: Group, values: Values) -> Values:
+            outputs = build(group.call, group.inputs(values))
+            return group.links[0].named({port: outputs[port] for port in group.call.outputs})
+
+    return register
 
 
-def takes(call: Call, backend: Backend) -> bool:
-    """Whether a call for which `backend` was chosen should run as a group."""
-    return backend is JIT and call.operator in _LEADERS and not any(spec.format for spec in call.tensors)
+def can_record(call: Call) -> bool:
+    """Whether a call can share a tape with others."""
+    builder = _BUILDERS.get(call.operator)
+    is_plain = not any(spec.format for spec in call.tensors)
+    return builder is not None and builder.unless is None and is_plain and JIT.refusal(call, auto=False) is None
 
 
-def takes_followers(call: Call, backend: Backend) -> bool:
-    return takes(call, backend) and _LEADERS[call.operator].takes_followers(call)
+def takes_followers(call: Call) -> bool:
+    return can_record(call) and _BUILDERS[call.operator].takes_followers(call)
 
 
 def is_elementwise(call: Call) -> bool:
-    """Whether a call can be a link in a chain. Size does not matter: even a tiny chain is faster fused."""
-    return call.operator in FORMULAS and takes(call, JIT) and JIT.refusal(call, auto=False) is None
+    return call.operator in FORMULAS and can_record(call)

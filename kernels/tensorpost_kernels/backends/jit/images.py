@@ -12,9 +12,10 @@ import numpy as np
 from tensorpost_tensors.dtypes import Array, DType
 
 from ...windows import Sliding
-from .copying import contiguous, empty
-from .native.ir import Index, Value, constant, loop, smaller, unravel
+from .copying import contiguous
+from .native.ir import Index, Value, loop, smaller, unravel
 from .native.launch import Task, Tasks, ceil_div
+from .native.tape import empty
 from .native.vectors import LANES, Pointer, copy_transposed, first_lanes
 
 BAND_BYTES = 128 * 1024
@@ -95,11 +96,6 @@ class Strip(NamedTuple):
 
 def strip_tasks(images: Array, bands: int, work: int, scratch_pixels: int) -> Tasks:
     return Tasks(len(images) * ceil_div(images.shape[1], LANES) * bands, work, scratch_pixels * LANES)
-
-
-def clear(scratch: Pointer, pixels: Index) -> None:
-    for pixel in loop(pixels):
-        scratch.store(pixel * LANES, constant(0, "float32", LANES))
 
 
 def new_result(

@@ -3,14 +3,16 @@
     sums[row, column] += sum over k of left[rows[row] + terms[k]] * panel[k, column]
 
 The left operand is read one number at a time through two tables of offsets, so it may be a matrix, the windows of an
-image, or their transpose, and is never copied into a matrix of windows. The right operand is a packed panel, a few
-vectors wide. A tile of sums stays in registers for the whole loop over `k`.
+image, or their transpose, and is never copied into a matrix of windows. A panel of the right operand is a few vectors
+wide. A tile of sums stays in registers for the whole loop over `k`.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .native.ir import Value, Variable, constant, loop, multiply_add, repeat_while, smaller, when
-from .native.vectors import LANES, REGISTERS, Pointer
+from .native.launch import ceil_div
+from .native.vectors import CACHE_LINE, LANES, REGISTERS, Pointer
 
 MOST_VECTORS = REGISTERS // 8
 """The width of the widest panel. Six rows of it fill three quarters of the registers, and operands take the rest."""
@@ -19,23 +21,33 @@ ROW_MULTIPLE = 24
 """Whole tiles of any height fill this many rows."""
 
 _LOW_TILE = 2
-_CACHE_LINE = 16
+
+
+class Rows(NamedTuple):
+    """Rows of the left operand, and where the sums of each lie. A tile may ask for the sums of one row too many."""
+
+    offsets: Pointer
+    number: Value
+    sums: Callable[[Value], Pointer]
+
+
+class Panel(NamedTuple):
+    """Where row `k` of the panel lies, and where the same row of the next call's panel comes from."""
+
+    row: Callable[[Value], Pointer]
+    upcoming: Callable[[Value], Pointer]
 
 
 class Block(NamedTuple):
-    """What one call multiplies. A row of `panel` has `pitch` values. `sums` has a spare row."""
+    """What one call multiplies. `before_row` gets each row and the tile's width, to prefetch what it is stored to."""
 
-    sums: Pointer
     left: Pointer
-    rows: Pointer
-    row_count: Value
+    rows: Rows
     terms: Pointer
     term_count: Value
-    panel: Pointer
-    pitch: Value
+    panel: Panel
     is_first: Value
-    upcoming: Pointer | None
-    """The panel that the next call will need."""
+    before_row: Callable[[Value, int], None]
 
 
 def multiply_block(block: Block, vector_count: Value) -> None:
@@ -48,31 +60,32 @@ def multiply_block(block: Block, vector_count: Value) -> None:
 
 
 def _tiles(block: Block, row: Variable, height: int, vectors: int, least_rows: int) -> None:
-    with repeat_while(lambda: row.value + least_rows <= block.row_count):
+    with repeat_while(lambda: row.value + least_rows <= block.rows.number):
         _tile(block, row.value, height, vectors)
         row.value += height
 
 
 def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
     # A tile that hangs over the end repeats the last row.
-    starts = [block.left + block.rows[smaller(top + row, block.row_count - 1)] for row in range(height)]
+    starts = [block.left + block.rows.offsets[smaller(top + row, block.rows.number - 1)] for row in range(height)]
     sums = [[Variable(constant(0, "float32", LANES)) for _ in range(vectors)] for _ in starts]
+    for row in loop(top, top + height):
+        block.before_row(row, vectors * LANES)
     # Each of the first few tiles fetches its share of the next panel, which may be as far away as main memory.
-    share = smaller(top // height * _CACHE_LINE, block.pitch - _CACHE_LINE) * block.term_count
+    share = smaller(top // height, ceil_div(vectors * LANES, CACHE_LINE) - 1) * CACHE_LINE
     for k in loop(block.term_count):
-        if block.upcoming is not None:
-            block.upcoming.prefetch(share + k * _CACHE_LINE)
-        offset = block.terms[k]
-        right = [block.panel.load(k * block.pitch + vector * LANES) for vector in range(vectors)]
+        block.panel.upcoming(k).prefetch(share)
+        offset, line = block.terms[k], block.panel.row(k)
+        right = [line.load(vector * LANES) for vector in range(vectors)]
         for start, row_sums in zip(starts, sums, strict=True):
             left = start[offset].spread(LANES)
             for total, factor in zip(row_sums, right, strict=True):
                 total.value = multiply_add(left, factor, total.value)
     # Each block of terms starts from zero, so rounding errors grow with the blocks and not with all the terms.
-    corner = block.sums + top * SUMS_PITCH
-    places = [(row * SUMS_PITCH + at * LANES, total) for row, line in enumerate(sums) for at, total in enumerate(line)]
+    targets = [block.rows.sums(top + row) for row in range(height)]
+    places = [(to + at * LANES, total) for to, line in zip(targets, sums, strict=True) for at, total in enumerate(line)]
     with when(~block.is_first):
         for place, total in places:
-            total.value += corner.load(place)
+            total.value += place.load(0)
     for place, total in places:
-        corner.store(place, total.value)
+        place.store(0, total.value)

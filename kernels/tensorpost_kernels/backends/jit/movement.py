@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from tensorpost_tensors.dims import size
+from tensorpost_tensors.dtypes import Array
 
 from ...binding import Call, each
 from ...registry import OPERATORS
-from ..base import Runner
 from ..reference import evaluate
-from .backend import JIT, too_small
-from .copying import contiguous, copy, empty
+from .backend import too_small
+from .copying import contiguous, copy
+from .groups import call_kernel
+from .native.tape import empty
 
 _RESHAPES = [
     stem + form + grad for stem in ("reshape", "squeeze", "flatten") for form in ("", "2") for grad in ("", "_grad")
@@ -22,29 +24,26 @@ def _scratch(call: Call) -> int:
     return sum(size(spec.nbytes) for value in call.inputs.values() for spec in each(value))
 
 
-@JIT.kernel(*(OPERATORS[name] for name in _RESHAPES + _VIEWS), declines_auto=too_small, scratch=_scratch)
-def _prepare_view(call: Call) -> Runner:
-    def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
-        if call.operator.name in _RESHAPES:  # or NumPy would make the copy
-            inputs = {name: contiguous(array) for name, array in inputs.items()}
-        return {
-            name: list(map(contiguous, value)) if isinstance(value, list) else contiguous(value)
-            for name, value in evaluate(call, inputs).items()
-        }
-
-    return run
+def _declines(call: Call) -> str | None:
+    is_number = call.operator.name == "slice" and call.inputs["input"].ndim == 0  # NumPy gives no view of one
+    return "it does not slice a 0-d tensor" if is_number else None
 
 
-@JIT.kernel(OPERATORS["concat"], declines_auto=too_small)
-def _prepare_concat(call: Call) -> Runner:
+_OPTIONS: dict[str, Any] = {"declines_auto": too_small, "scratch": _scratch}
+
+
+@call_kernel(*(OPERATORS[name] for name in _RESHAPES + _VIEWS), declines=_declines, **_OPTIONS)
+def _build_view(call: Call, inputs: Mapping[str, Array]) -> dict[str, Any]:
+    if call.operator.name in _RESHAPES:  # or NumPy would make the copy
+        inputs = {name: contiguous(array) for name, array in inputs.items()}
+    return evaluate(call, inputs)
+
+
+@call_kernel(OPERATORS["concat"], **_OPTIONS)
+def _build_concat(call: Call, inputs: Mapping[str, list[Array]]) -> dict[str, Array]:
     spec = call.outputs["out"]
-    whole_axes = (slice(None),) * (axis := call.attrs["axis"] % spec.ndim)
-
-    def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
-        out, start = empty(spec.shape, spec.dtype), 0
-        for part in inputs["x"]:
-            copy(out[*whole_axes, start : start + part.shape[axis]], part)
-            start += part.shape[axis]
-        return {"out": out}
-
-    return run
+    out, start, axis = empty(spec.shape, spec.dtype), 0, call.attrs["axis"] % spec.ndim
+    for part in inputs["x"]:
+        copy(out[*(slice(None),) * axis, start : start + part.shape[axis]], part)
+        start += part.shape[axis]
+    return {"out": out}

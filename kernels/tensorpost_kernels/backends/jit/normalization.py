@@ -5,38 +5,41 @@ from typing import Any
 
 import numpy as np
 
-from tensorpost_tensors.dims import size, sizes
+from tensorpost_tensors.dims import size
 from tensorpost_tensors.dtypes import Array
 
 from ...binding import Call
 from ...operators.norm import layer_norm, rms_norm
 from ...operators.softmax import softmax
-from ..base import Runner
 from . import functions
-from .backend import JIT, SINGLES, is_empty, too_small
-from .copying import contiguous, empty
+from .backend import SINGLES, is_empty, too_small
+from .copying import contiguous
+from .groups import call_kernel
 from .native.casts import cast
 from .native.ir import Value, intrinsic, larger, select
 from .native.launch import NativeKernel, Task
-from .native.vectors import Mask, Pointer, vectors
+from .native.tape import empty
+from .native.vectors import CACHE_LINE, STREAMING_BYTES, Mask, Pointer, finish_streaming, vectors, write_line
 from .rows import WIDE, Extreme, Rows, cut_rows, row_sums, rows_of
 
 _OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": is_empty, "declines_auto": too_small}
 
 
-@JIT.kernel(layer_norm, rms_norm, **_OPTIONS)
-def _prepare_norm(call: Call) -> Runner:
-    x = call.inputs["x"]
-    tasks, rows = cut_rows(sizes(x.shape), call.attrs["begin_norm_axis"] % x.ndim)
+@call_kernel(layer_norm, rms_norm, **_OPTIONS)
+def _build_norm(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    x = inputs["x"]
+    tasks, rows = cut_rows(x.shape, call.attrs["begin_norm_axis"] % x.ndim)
+    outputs = {name: empty(spec.shape, spec.dtype) for name, spec in call.outputs.items()}
+    given = [contiguous(inputs[name]) if name in inputs else None for name in ("x", "scale", "bias")]
+    results = outputs.get("y", outputs.get("out")), outputs.get("mean"), outputs.get("variance")
+    centres = call.operator is layer_norm
+    _normalize(tasks, rows, *given, call.attrs["epsilon"], *results, centres=centres, streaming=_streams(x, rows))
+    return outputs
 
-    def run(inputs: Mapping[str, Any]) -> dict[str, Array]:
-        outputs = {name: empty(spec.shape, spec.dtype) for name, spec in call.outputs.items()}
-        given = [contiguous(inputs[name]) if name in inputs else None for name in ("x", "scale", "bias")]
-        results = outputs.get("y", outputs.get("out")), outputs.get("mean"), outputs.get("variance")
-        _normalize(tasks, rows, *given, call.attrs["epsilon"], *results, centres=call.operator is layer_norm)
-        return outputs
 
-    return run
+def _streams(x: Array, rows: Rows) -> bool:
+    """Only lines of the cache that a row fills whole can be streamed."""
+    return x.nbytes >= STREAMING_BYTES and x.itemsize == 4 and rows.length >= 256
 
 
 @NativeKernel
@@ -52,22 +55,29 @@ def _normalize(
     variances: Pointer | None,
     *,
     centres: bool,
+    streaming: bool,
 ) -> None:
-    for row, start in rows_of(task, rows):
-        line = x + start
+    def normalize_row(row: Value, line: Pointer) -> None:
         guess, correction, variance = _moments(line, rows.length, centres)
-        if means is not None:
-            means[row] = guess + correction
-        if variances is not None:
-            variances[row] = variance
-        if y is None:
-            continue
         factor = cast(1 / intrinsic("sqrt", variance + cast(epsilon, "float64")), "float32")
-        for column, mask in vectors(0, rows.length):
+
+        def normalized(column: Value, mask: Mask) -> Value:
+            line.prefetch(rows.length + column)  # the next row arrives while this one leaves
             value = line.read(column, mask)
             value = (value - guess - correction if centres else value) * factor
             value = value if scale is None else value * scale.read(column, mask)
-            y.store(start + column, value if bias is None else value + bias.read(column, mask), mask)
+            return value if bias is None else value + bias.read(column, mask)
+
+        for target, statistic in ((means, guess + correction), (variances, variance)):
+            if target is not None:
+                target[row] = statistic
+        if y is not None:
+            write_line(y + row * rows.length, rows.length, normalized, streaming=streaming)
+
+    for row, start in rows_of(task, rows):
+        normalize_row(row, x + start)
+    if streaming:
+        finish_streaming()
 
 
 def _moments(line: Pointer, length: Any, centres: bool) -> tuple[Value, Value, Value]:
@@ -95,39 +105,36 @@ def _moments(line: Pointer, length: Any, centres: bool) -> tuple[Value, Value, V
     return guess, cast(finite_correction, "float32"), larger(0, squares / count - correction * correction)
 
 
-@JIT.kernel(softmax, scratch=lambda call: 12 * size(call.inputs["x"].size), **_OPTIONS)
-def _prepare_softmax(call: Call) -> Runner:
-    spec = call.inputs["x"]
-    shape, axis = sizes(spec.shape) or (1,), call.attrs["axis"]
-    moved = np.broadcast_to(0, shape).swapaxes(axis, -1).shape
-    tasks, rows = cut_rows(moved, len(moved) - 1, scratch=moved[-1] + WIDE)
-
-    def run(inputs: Mapping[str, Any]) -> dict[str, Array]:
-        out = empty(moved, spec.dtype)
-        _softmax(tasks, rows, contiguous(inputs["x"].reshape(shape).swapaxes(axis, -1)), out)
-        return {"out": contiguous(out.swapaxes(axis, -1)).reshape(spec.shape)}
-
-    return run
+@call_kernel(softmax, scratch=lambda call: 12 * size(call.inputs["x"].size), **_OPTIONS)
+def _build_softmax(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    spec, axis = call.inputs["x"], call.attrs["axis"]
+    x = contiguous(np.atleast_1d(inputs["x"]).swapaxes(axis, -1))
+    out, (tasks, rows) = empty(x.shape, spec.dtype), cut_rows(x.shape, x.ndim - 1, scratch=x.shape[-1] + WIDE)
+    _softmax(tasks, rows, x, out, streaming=_streams(x, rows))
+    return {"out": out.swapaxes(axis, -1).reshape(spec.shape)}
 
 
 @NativeKernel
-def _softmax(task: Task, rows: Rows, x: Pointer, out: Pointer) -> None:
+def _softmax(task: Task, rows: Rows, x: Pointer, out: Pointer, *, streaming: bool) -> None:
     for _, start in rows_of(task, rows):
-        _softmax_row(x + start, out + start, rows.length, task.scratch)
+        _softmax_row(x + start, out + start, rows.length, task.scratch, streaming)
+    if streaming:
+        finish_streaming()
 
 
-def _softmax_row(x: Pointer, out: Pointer, length: Any, powers: Pointer) -> None:
+def _softmax_row(x: Pointer, out: Pointer, length: Any, powers: Pointer, streaming: bool) -> None:
     extreme = Extreme("max", lanes=WIDE)
     for column, mask in vectors(0, length, WIDE):
         extreme.take(x.read(column, mask, WIDE), mask)
     largest = extreme.across_lanes()
 
     def keep_power(index: Value, mask: Mask) -> list[Value]:
+        for line in range(0, WIDE, CACHE_LINE):
+            x.prefetch(length + index + line)
         power = functions.exp(x.read(index, mask, WIDE) - largest)
         powers.store(index, power)
         return [power]
 
     [total] = row_sums(length, keep_power)
     factor = cast(1 / total, "float32")
-    for column, mask in vectors(0, length):
-        out.store(column, powers.load(column) * factor, mask)
+    write_line(out, length, lambda column, mask: powers.load(column, mask) * factor, streaming=streaming)

@@ -8,11 +8,13 @@ import numpy as np
 
 from tensorpost_tensors.dtypes import Array
 
-from .copying import copy, element_strides, empty
-from .gemm import Left, offsets
-from .native.vectors import LANES
+from .copying import contiguous, copy, element_strides, fill_with_zeros
+from .images import new_images
+from .native.vectors import CACHE_LINE, LANES
+from .operands import Left, offsets, outer_sums
 
-_CHUNK_BYTES = 4 * 1024 * 1024  # images are padded a few at a time, so that the copy is still cached when it is read
+CHUNK_BYTES = 4 * 1024 * 1024  # images are padded a few at a time, so that the copy is still cached when it is read
+_TABLE_ROWS = 8192
 
 
 class Sweep(NamedTuple):
@@ -32,62 +34,66 @@ class Sweep(NamedTuple):
         return self.before + max(self.extent, (self.count - 1) * self.step + max(self.shifts) + 1)
 
 
-class Patches:
-    """A row for each position in each image, and a term for each channel of a group and each tap, in that order.
+def patches(
+    images: Array, groups: int, sweeps: Sequence[Sweep], *, planar: bool = False
+) -> Iterator[tuple[slice, Left]]:
+    """Some of the images `[batch, channel, ...]` at a time, and their windows.
 
-    Images are copied with their padding, and their channels last so that a window's values lie together. With
+    There is a row for each position in each image, and a term for each channel of a group and each tap, in that order.
+    Images are copied with their padding, and with their channels last so that a window's values lie together. With
     `planar`, or too few channels to fill a vector, channels stay first.
     """
+    batch, channels, *extents = images.shape
+    padded = [sweep.padded for sweep in sweeps]
+    planar = planar or channels < LANES // 2
+    # Neighbouring pixels a multiple of 512 bytes apart would crowd into a few sets of the cache.
+    spare = CACHE_LINE * (not planar and channels % 128 == 0 and padded != extents)
+    step = min(batch, max(1, CHUNK_BYTES // (4 * channels * math.prod(padded))))
+    buffer = new_images((step, channels + spare, *padded), "float32", channels_last=not planar)[:, :channels]
+    is_ready = padded == extents and images.dtype == buffer.dtype and images.strides == buffer.strides
+    matrices, rows, taps = _tables(buffer, groups, sweeps)
+    terms = outer_sums(offsets((channels // groups, element_strides(buffer)[1])), taps)
+    interior = [slice(sweep.before, sweep.before + sweep.extent) for sweep in sweeps]
+    for axis, inside in enumerate(interior):
+        for border in (slice(inside.start), slice(inside.stop, None)):
+            fill_with_zeros(buffer[:, :, *interior[:axis], border])
+    for start in range(0, batch, step):
+        chunk = images[start : start + step]
+        if not is_ready:
+            copy(buffer[: len(chunk), :, *interior], chunk)
+        windows = Left(chunk if is_ready else buffer, matrices, rows[: len(rows) // step * len(chunk)], terms)
+        yield slice(start, start + len(chunk)), windows
 
-    def __init__(
-        self, batch: int, channels: int, groups: int, sweeps: Sequence[Sweep], *, planar: bool = False
-    ) -> None:
-        self.positions = math.prod(sweep.count for sweep in sweeps)
-        padded = [sweep.padded for sweep in sweeps]
-        self._channels, rank = channels, len(sweeps)
-        self._interior = (slice(None), slice(None), *(slice(s.before, s.before + s.extent) for s in sweeps))
-        self._borders = [
-            (slice(None), slice(None), *self._interior[2 : 2 + axis], border)
-            for axis, s in enumerate(sweeps)
-            for border in (slice(0, s.before), slice(s.before + s.extent, s.padded))
-            if border.start < border.stop
-        ]
-        if planar or channels < LANES // 2:
-            self._stored, self._order = (channels, *padded), list(range(rank + 2))
-        else:
-            # Neighbouring pixels a multiple of 512 bytes apart would crowd into a few sets of the cache.
-            spare = 16 if channels % 128 == 0 and self._borders else 0
-            self._stored, self._order = (*padded, channels + spare), [0, rank + 1, *range(1, rank + 1)]
-        self._chunk = min(batch, max(1, _CHUNK_BYTES // (4 * math.prod(self._stored))))
-        self.chunk_bytes = 4 * self._chunk * math.prod(self._stored)
-        stored_strides = [math.prod(self._stored[axis:]) for axis in range(rank + 2)]
-        self._strides = tuple(stored_strides[axis] for axis in self._order)
-        self._groups, self._sweeps = groups, sweeps
-        self._tables: tuple[Array, Array, Array] | None = None
 
-    def _make_tables(self) -> tuple[Array, Array, Array]:
-        image, channel, *spatial = self._strides
-        per_group = self._channels // self._groups
-        terms = offsets((per_group, channel))
-        for sweep, stride in zip(self._sweeps, spatial, strict=True):
-            terms = np.add.outer(terms, (np.array(sweep.shifts) + sweep.before) * stride).reshape(-1)
-        steps = [(s.count, s.step * stride * (s.count > 1)) for s, stride in zip(self._sweeps, spatial, strict=True)]
-        return offsets((self._groups, per_group * channel)), offsets((self._chunk, image), *steps), terms
+def _tables(images: Array, groups: int, sweeps: Sequence[Sweep], *, padded: bool = True) -> tuple[Array, Array, Array]:
+    """The offsets of the groups, of the positions, and of the taps."""
+    image, channel, *spatial = element_strides(images)
+    axes = list(zip(sweeps, spatial, strict=True))
+    taps = outer_sums(*((np.array(sweep.shifts) + sweep.before * padded) * stride for sweep, stride in axes))
+    steps = [(sweep.count, sweep.step * stride * (sweep.count > 1)) for sweep, stride in axes]
+    return offsets((groups, images.shape[1] // groups * channel)), offsets((len(images), image), *steps), taps
 
-    def chunks(self, images: Array) -> Iterator[tuple[slice, Left]]:
-        """Some of the images `[batch, channel, ...]` at a time, and their windows."""
-        self._tables = groups, rows, terms = self._tables or self._make_tables()
-        is_ready = not self._borders and images.dtype == np.float32 and element_strides(images) == self._strides
-        buffer = None if is_ready else self._zero_bordered()
-        for start in range(0, len(images), self._chunk):
-            data = chunk = images[start : start + self._chunk]
-            if buffer is not None:
-                data = buffer[: len(chunk)]
-                copy(data[self._interior], chunk)
-            yield slice(start, start + len(chunk)), Left(data, groups, rows[: len(chunk) * self.positions], terms)
 
-    def _zero_bordered(self) -> Array:
-        buffer = empty((self._chunk, *self._stored)).transpose(self._order)[:, : self._channels]
-        for border in self._borders:
-            buffer[border] = 0
-        return buffer
+def can_skip_padding(channels_per_group: int, sweeps: Sequence[Sweep]) -> bool:
+    is_padded = any(sweep.padded > sweep.extent for sweep in sweeps)
+    return is_padded and channels_per_group >= 32 and math.prod(len(sweep.shifts) for sweep in sweeps) < 64
+
+
+def unpadded_patches(images: Array, groups: int, sweeps: Sequence[Sweep]) -> Iterator[tuple[slice, Left]]:
+    """As `patches`, but terms go by tap and then by channel, and taps in the padding are left out.
+
+    That saves the copy and, on a small image, up to a fifth of the products. It is only right for finite weights.
+    """
+    images = np.moveaxis(contiguous(np.moveaxis(images, 1, -1), "float32"), -1, 1)
+    positions, per_group = math.prod(sweep.count for sweep in sweeps), images.shape[1] // groups
+    step = min(len(images), max(1, _TABLE_ROWS // positions))
+    matrices, rows, taps = _tables(images[:step], groups, sweeps, padded=False)
+    inside = np.ones((step, 1), bool)  # by position and tap
+    for sweep in sweeps:
+        read = np.add.outer(np.arange(sweep.count) * sweep.step, sweep.shifts)
+        inside = np.kron(inside, (read >= 0) & (read < sweep.extent))
+    present, terms = inside @ (1 << np.arange(len(taps))), outer_sums(taps, np.arange(per_group))
+    for start in range(0, len(images), step):
+        chunk = images[start : start + step]
+        windows = Left(chunk, matrices, rows[: len(chunk) * positions], terms, present, per_group)
+        yield slice(start, start + len(chunk)), windows

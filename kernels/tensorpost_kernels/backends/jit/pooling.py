@@ -12,15 +12,15 @@ from tensorpost_tensors.dtypes import Array
 from ...binding import Call
 from ...machine import threads
 from ...operators.pool import pool2d, pool2d_grad
-from ...windows import Pooling
-from ..base import Runner
-from .backend import JIT, SINGLES, is_empty, too_small
-from .groups import Group, group_kernel
-from .images import BAND_BYTES, Images, Strip, channels_first, clear, new_result, strip_tasks
+from ...windows import Pooling, Spans
+from .backend import SINGLES, is_empty, too_small
+from .copying import contiguous
+from .groups import Group, Values, call_kernel, group_kernel
+from .images import BAND_BYTES, Images, Strip, channels_first, new_result, strip_tasks
 from .native.casts import cast
 from .native.ir import Value, Variable, constant, loop, select, smaller
 from .native.launch import NativeKernel, Task, ceil_div
-from .native.vectors import LANES, Pointer
+from .native.vectors import LANES, Pointer, clear
 from .reductions import reduce_axes
 from .rows import Extreme
 
@@ -75,31 +75,29 @@ def _as_one_image(*batches: Array) -> list[Images]:
 
 
 @group_kernel(pool2d, takes_followers=lambda call: False, **_OPTIONS)
-def _prepare(group: Group) -> Runner:
+def _build(group: Group, values: Values) -> Values:
     pooling: Pooling = group.call.attrs["pooling"]
     [(name, spec)], windows = group.gives.items(), _Windows(*pooling.spans(group.call.inputs["x"].shape))
-    height, width = sizes(pooling.image(group.call.inputs["x"].shape).extents)
-    lo, hi, out_width = windows.rows.lo, windows.rows.hi, len(windows.columns.lo)
-    band = max(1, BAND_BYTES * len(lo) // (4 * LANES * max(height * width, len(lo) * out_width)))
-    band_pixels = int((hi[np.minimum(np.arange(0, len(lo), band) + band, len(lo)) - 1] - lo[::band]).max()) * width
-    is_global = len(lo) == out_width == 1 and all(
-        spans.hi[0] - spans.lo[0] == spans.divisor[0] == extent
-        for spans, extent in zip(windows, (height, width), strict=True)
+    x = channels_first(group.inputs(values)["x"], pooling)
+    if all(map(_covers_all, windows, x.shape[2:])):
+        reduced = reduce_axes(x, (2, 3), "max" if pooling.pooling_type == "max" else "mean", spec.dtype)
+        return {name: contiguous(reduced).reshape(sizes(spec.shape))}
+    prefer_last = group.in_program and not x.flags.c_contiguous
+    result, target = new_result(sizes(spec.shape), spec.dtype, pooling, prefer_last=prefer_last)
+    images, output = _as_one_image(x, target)
+    band = max(
+        1, BAND_BYTES * output.height // (4 * LANES * max(images.height * images.width, output.height * output.width))
     )
+    last_rows = np.minimum(np.arange(0, output.height, band) + band, output.height) - 1
+    band_pixels = int((windows.rows.hi[last_rows] - windows.rows.lo[::band]).max()) * images.width
+    scratch = band_pixels + min(band, output.height) * output.width
+    tasks = strip_tasks(images.data, len(last_rows), size(group.call.work), scratch)
+    _pool(tasks, images, output, windows, band, band_pixels, kind=pooling.pooling_type)
+    return {name: result}
 
-    def run(values: Mapping[Any, Any]) -> dict[Any, Array]:
-        x = channels_first(values[group.name("x")], pooling)
-        if is_global:
-            kind = "max" if pooling.pooling_type == "max" else "mean"
-            return {name: reduce_axes(x, (2, 3), kind, spec.dtype).reshape(sizes(spec.shape))}
-        prefer_last = group.in_program and not x.flags.c_contiguous
-        result, target = new_result(sizes(spec.shape), spec.dtype, pooling, prefer_last=prefer_last)
-        images, output = _as_one_image(x, target)
-        tasks = strip_tasks(images.data, ceil_div(len(lo), band), size(group.call.work), band_pixels + band * out_width)
-        _pool(tasks, images, output, windows, band, band_pixels, kind=pooling.pooling_type)
-        return {name: result}
 
-    return run
+def _covers_all(spans: Spans, extent: int) -> bool:
+    return bool(len(spans.lo) == 1 and spans.hi[0] - spans.lo[0] == spans.divisor[0] == extent)
 
 
 @NativeKernel
@@ -129,22 +127,15 @@ def _pool(
     strip.store(output, first_row * output.width, rows * output.width, results)
 
 
-@JIT.kernel(pool2d_grad, **_OPTIONS)
-def _prepare_gradient(call: Call) -> Runner:
+@call_kernel(pool2d_grad, **_OPTIONS)
+def _build_gradient(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     pooling: Pooling = call.attrs["pooling"]
     spec, (area, out_area) = call.inputs["x"], _areas(call)
-    windows = _Windows(*pooling.spans(spec.shape))
-
-    def run(inputs: Mapping[str, Any]) -> dict[str, Array]:
-        result, target = new_result(spec.shape, spec.dtype, pooling)
-        x, incoming, sums = _as_one_image(
-            *(channels_first(inputs[name], pooling) for name in ("x", "out_grad")), target
-        )
-        tasks = strip_tasks(x.data, 1, size(call.work), area + 2 * out_area)
-        _spread(tasks, x if pooling.pooling_type == "max" else None, incoming, sums, windows)
-        return {"x_grad": result}
-
-    return run
+    result, target = new_result(spec.shape, spec.dtype, pooling)
+    x, incoming, sums = _as_one_image(*(channels_first(inputs[name], pooling) for name in ("x", "out_grad")), target)
+    tasks, windows = strip_tasks(x.data, 1, size(call.work), area + 2 * out_area), _Windows(*pooling.spans(spec.shape))
+    _spread(tasks, x if pooling.pooling_type == "max" else None, incoming, sums, windows)
+    return {"x_grad": result}
 
 
 @NativeKernel
@@ -158,7 +149,7 @@ def _spread(task: Task, x: Images | None, incoming: Images, result: Images, wind
         for row, column, at in windows.positions(constant(0), incoming.height, incoming.width):
             winners.store(at, _first_largest(plane, windows, row, column, result.width))
     strip.load(gradients, incoming, 0, out_area)
-    clear(plane, area)
+    clear(plane, area * LANES)
     for row, column, at in windows.positions(constant(0), incoming.height, incoming.width):
         gradient = gradients.load(at) / windows.divisor(row, column) if x is None else gradients.load(at)
         winner = winners.load(at)

@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from tensorpost_tensors.dims import size, sizes
+from tensorpost_tensors.dims import size
 from tensorpost_tensors.dtypes import Array
 
 from ...binding import Call
 from ...machine import threads
 from ...operators import products
-from ..base import Runner
-from .backend import JIT, SINGLES, is_empty, too_small
-from .copying import contiguous, empty
+from .backend import SINGLES, is_empty, too_small
+from .copying import contiguous
 from .epilogue import Epilogue, Sink
-from .gemm import SCRATCH_BYTES_PER_THREAD, Left, multiply, offsets, pack, pack_if_reused
-from .groups import Group, group_kernel
+from .gemm import SCRATCH_BYTES_PER_THREAD, multiply
+from .groups import Group, Values, call_kernel, group_kernel
+from .native.tape import empty
 from .native.vectors import LANES
+from .operands import Left, Right
 
 
 def _scratch(call: Call) -> int:
@@ -36,48 +37,32 @@ def _declines(call: Call) -> str | None:
 _OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": _declines, "declines_auto": too_small, "scratch": _scratch}
 
 
-def _tables(count: int, rows: int, terms: int) -> tuple[Array, Array, Array]:
-    """Those of a `Left` that holds `count` matrices in C order."""
-    return offsets((count, rows * terms)), offsets((rows, terms)), offsets((terms, 1))
+def _build_product(group: Group, left: Array, port: str, as_right: Callable[[], Array], epilogue: Epilogue) -> Values:
+    """`left` and the right operand, which comes from the input `port`, have leading axes that broadcast together."""
+    left = contiguous(left, "float32")
 
+    def ready_right() -> tuple[tuple[int, ...], Right]:
+        right = as_right()
+        matrices = right.reshape(math.prod(right.shape[:-2]), *right.shape[-2:])
+        rows = left.shape[-2] if len(matrices) > 1 else math.prod(left.shape[:-1])
+        return right.shape, Right.of(matrices, None if group.is_constant(port) else rows)
 
-def _prepare_product(
-    group: Group,
-    ports: tuple[str, str],
-    as_left: Callable[[Array], Array],
-    as_right: Callable[[Array], Array],
-    epilogue: Epilogue,
-) -> Runner:
-    """`as_left` and `as_right` view the two inputs as matrices, behind leading axes that broadcast together."""
-    hollow = [np.broadcast_to(np.False_, sizes(group.call.inputs[port].shape)) for port in ports]
-    (*left_batch, rows, terms), (*right_batch, _, columns) = as_left(hollow[0]).shape, as_right(hollow[1]).shape
-    if math.prod(right_batch) == 1:  # then all left matrices are one tall one
-        left_batch, right_batch, rows = [], [], rows * math.prod(left_batch)
-    left_picks, right_picks = (
-        np.ascontiguousarray(picks).reshape(-1)
-        for picks in np.broadcast_arrays(
-            *(np.arange(math.prod(batch)).reshape(batch) for batch in (left_batch, right_batch))
-        )
+    (*right_batch, terms, columns), right = group.derive(
+        port, (group.call.operator, *group.call.attrs.items()), ready_right
     )
-    matrices, *tables = _tables(math.prod(left_batch), rows, terms)
-    matrices = matrices[left_picks]
-    view = (group.call.operator, *group.call.attrs.items())
-
-    def run(values: Mapping[Any, Any]) -> dict[Any, Array]:
-        left = contiguous(as_left(values[group.name(ports[0])]), "float32")
-        right = as_right(values[group.name(ports[1])]).reshape(-1, terms, columns)
-        constant = group.is_constant(ports[1])
-        ready = group.derive(ports[1], view, lambda: pack(right) if constant else pack_if_reused(right, rows))
-        outputs = epilogue.outputs()
-        sink = Sink(tuple(outputs.values()), columns, rows * columns, operands=epilogue.operands(values))
-        multiply(Left(left, matrices, *tables), ready, sink, epilogue.finish, right_picks)
-        return outputs
-
-    return run
+    if math.prod(right_batch) == 1:  # then all left matrices are one tall one
+        left, right_batch = left.reshape(-1, terms), []
+    grids = np.broadcast_arrays(
+        *(np.arange(math.prod(batch)).reshape(batch) for batch in (left.shape[:-2], right_batch))
+    )
+    left_picks, right_picks = (grid.flatten() for grid in grids)
+    sink = Sink(tuple(epilogue.outputs.values()), columns, left.shape[-2] * columns, operands=epilogue.operands)
+    multiply(Left.of(left, left_picks), right.picked(right_picks), sink, epilogue.finish)
+    return epilogue.outputs
 
 
-def _flattened(row_axes: int) -> Callable[[Array], Array]:
-    return lambda array: array.reshape(math.prod(array.shape[:row_axes]), -1)
+def _flattened(array: Array, row_axes: int) -> Array:
+    return contiguous(array).reshape(math.prod(array.shape[:row_axes]), -1)
 
 
 def _columns_are_last_axis(call: Call) -> bool:
@@ -87,45 +72,47 @@ def _columns_are_last_axis(call: Call) -> bool:
 
 
 @group_kernel(products.matmul, takes_followers=_columns_are_last_axis, **_OPTIONS)
-def _prepare_matmul(group: Group) -> Runner:
-    def as_left(x: Array) -> Array:
-        return x[None] if x.ndim == 1 else x.mT if group.call.attrs["transpose_x"] else x
+def _build_matmul(group: Group, values: Values) -> Values:
+    x, y = (group.inputs(values)[port] for port in ("x", "y"))
+    left = x[None] if x.ndim == 1 else x.mT if group.call.attrs["transpose_x"] else x
 
-    def as_right(y: Array) -> Array:
-        return y[:, None] if y.ndim == 1 else y.mT if group.call.attrs["transpose_y"] else y
+    def as_right() -> Array:
+        return (
+            contiguous(y)[:, None]
+            if y.ndim == 1
+            else contiguous(y).mT
+            if group.call.attrs["transpose_y"]
+            else contiguous(y)
+        )
 
-    return _prepare_product(group, ("x", "y"), as_left, as_right, Epilogue(group))
+    return _build_product(group, left, "y", as_right, Epilogue(group, values))
 
 
 @group_kernel(products.matmul_with_flatten, takes_followers=_columns_are_last_axis, **_OPTIONS)
-def _prepare_flattened(group: Group) -> Runner:
-    views = (_flattened(group.call.attrs[name]) for name in ("x_num_col_dims", "y_num_col_dims"))
-    return _prepare_product(group, ("x", "y"), next(views), next(views), Epilogue(group))
+def _build_flattened(group: Group, values: Values) -> Values:
+    inputs, attrs = group.inputs(values), group.call.attrs
+    left, right = (
+        _flattened(inputs["x"], attrs["x_num_col_dims"]),
+        lambda: _flattened(inputs["y"], attrs["y_num_col_dims"]),
+    )
+    return _build_product(group, left, "y", right, Epilogue(group, values))
 
 
 @group_kernel(products.fc, **_OPTIONS)
-def _prepare_fc(group: Group) -> Runner:
-    attrs = group.call.attrs
-    bias = group.name("bias") if "bias" in group.call.inputs else None
+def _build_fc(group: Group, values: Values) -> Values:
+    inputs, attrs = group.inputs(values), group.call.attrs
     used = slice(-products.WEIGHT_PADDING if attrs["padding_weights"] else None)
-    epilogue = Epilogue(group, bias=bias, rectify=attrs["activation_type"] == "relu")
-    return _prepare_product(
-        group, ("input", "w"), _flattened(attrs["in_num_col_dims"]), lambda w: w[used, used], epilogue
-    )
+    epilogue = Epilogue(group, values, bias=inputs.get("bias"), rectify=attrs["activation_type"] == "relu")
+    left = _flattened(inputs["input"], attrs["in_num_col_dims"])
+    return _build_product(group, left, "w", lambda: inputs["w"][used, used], epilogue)
 
 
-@JIT.kernel(products.matmul_with_flatten_grad, **_OPTIONS)
-def _prepare_gradient(call: Call) -> Runner:
-    as_x, as_y = _flattened(call.attrs["x_num_col_dims"]), _flattened(call.attrs["y_num_col_dims"])
-
-    def run(inputs: Mapping[str, Any]) -> dict[str, Array]:
-        x, y, incoming = as_x(inputs["x"]), as_y(inputs["y"]), as_x(inputs["out_grad"])
-        factors = {"x_grad": (incoming, y.T), "y_grad": (x.T, incoming)}
-        outputs = {name: empty(spec.shape, spec.dtype) for name, spec in call.outputs.items()}
-        for name, output in outputs.items():
-            left, right = factors[name]
-            tables, sink = _tables(1, *left.shape), Sink((output,), right.shape[1], 0)
-            multiply(Left(contiguous(left, "float32"), *tables), pack_if_reused(right[None], len(left)), sink)
-        return outputs
-
-    return run
+@call_kernel(products.matmul_with_flatten_grad, **_OPTIONS)
+def _build_gradients(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    x, incoming = (_flattened(inputs[port], call.attrs["x_num_col_dims"]) for port in ("x", "out_grad"))
+    factors = {"x_grad": (incoming, _flattened(inputs["y"], call.attrs["y_num_col_dims"]).T), "y_grad": (x.T, incoming)}
+    outputs = {name: empty(spec.shape, spec.dtype) for name, spec in call.outputs.items()}
+    for name, output in outputs.items():
+        left, right = factors[name]
+        multiply(Left.of(left), Right.of(right[None], len(left)), Sink((output,), right.shape[1], 0))
+    return outputs

@@ -3,33 +3,28 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tensorpost_tensors.dims import sizes
-from tensorpost_tensors.dtypes import working
+from tensorpost_tensors.dtypes import Array, working
 
 from ...binding import Call
 from ...operators.quantization import FLAT_SPAN, dynamic_quant
-from ..base import Runner
-from .backend import JIT, too_small
-from .copying import contiguous, empty
+from .backend import too_small
+from .copying import contiguous
 from .formulas import to_int8
+from .groups import call_kernel
 from .native.ir import Value, select
 from .native.launch import NativeKernel, Task
+from .native.tape import empty
 from .native.vectors import Pointer, vectors
 from .rows import Extreme, Rows, cut_rows, rows_of
 
 
-@JIT.kernel(dynamic_quant, declines_auto=too_small)
-def _prepare(call: Call) -> Runner:
-    shape, dtype = sizes(call.inputs["x"].shape), working(call.inputs["x"].dtype)
-    tasks, rows = cut_rows(shape, len(shape) - 1)
-
-    def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
-        offset = empty(shape[:-1], dtype) if call.attrs["asymmetric"] else None
-        outputs = {"out": empty(shape, "int8"), "scale": empty(shape[:-1], dtype), "offset": offset}
-        _quantize_rows(tasks, rows, contiguous(inputs["x"]), *outputs.values())
-        return {name: outputs[name] for name in call.outputs}
-
-    return run
+@call_kernel(dynamic_quant, declines_auto=too_small)
+def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Any]:
+    x, dtype = contiguous(inputs["x"]), working(call.inputs["x"].dtype)
+    offset = empty(x.shape[:-1], dtype) if call.attrs["asymmetric"] else None
+    outputs = {"out": empty(x.shape, "int8"), "scale": empty(x.shape[:-1], dtype), "offset": offset}
+    _quantize_rows(*cut_rows(x.shape, x.ndim - 1), x, *outputs.values())
+    return outputs
 
 
 @NativeKernel

@@ -9,22 +9,22 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tensorpost_tensors.dims import size, sizes
+from tensorpost_tensors.dims import size
 from tensorpost_tensors.dtypes import Array, DType
 
 from ...binding import Call
 from ...operators import reduce
-from ..base import Runner
-from .backend import JIT, SINGLES, is_empty, too_small
-from .copying import contiguous, empty
+from .backend import SINGLES, is_empty, too_small
+from .copying import contiguous
+from .groups import call_kernel
 from .native.ir import Value, Variable, constant, intrinsic, loop, smaller, unravel
 from .native.launch import NativeKernel, Task, Tasks, ceil_div
+from .native.tape import empty
 from .native.vectors import LANES, Pointer, fold_lanes, vectors
-from .rows import TERMS_IN_A_RUN, WIDE, Extreme
+from .rows import TERMS_IN_A_RUN, Extreme
 
 _TASK_ELEMENTS = 65_536
+_ROW_LANES = 4 * LANES
 _STRIP_COLUMNS = 2048  # their running results stay in the first-level cache
 _ROWS_AT_ONCE = 8
 _ROWS_IN_A_RUN = 256  # as eight at a time are added first, a running sum takes in an eighth of that many terms
@@ -42,31 +42,25 @@ class _Pass(NamedTuple):
     batch: Any
 
 
+def _scratch(call: Call) -> int:
+    return 8 * size(call.inputs["x"].size)
+
+
 def _declines(call: Call) -> str | None:
     if call.inputs["x"].dtype != call.outputs["out"].dtype and call.outputs["out"].dtype != "float32":
         return "it does not round each element to out_dtype"
     return is_empty(call)
 
 
-@JIT.kernel(
-    *_KINDS,
-    dtypes=SINGLES,
-    declines=_declines,
-    declines_auto=too_small,
-    scratch=lambda call: 4 * size(call.inputs["x"].size),
-)
-def _prepare(call: Call) -> Runner:
-    spec, kind = call.outputs["out"], _KINDS[call.operator]
-    axes, shape = call.attrs["reduction"].axes(call.inputs["x"].ndim), sizes(spec.shape)
-
-    def run(inputs: Mapping[str, Any]) -> dict[str, Array]:
-        return {"out": contiguous(reduce_axes(contiguous(inputs["x"]), axes, kind, spec.dtype)).reshape(shape)}
-
-    return run
+@call_kernel(*_KINDS, dtypes=SINGLES, declines=_declines, declines_auto=too_small, scratch=_scratch)
+def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    x, spec = inputs["x"], call.outputs["out"]
+    reduced = reduce_axes(x, call.attrs["reduction"].axes(x.ndim), _KINDS[call.operator], spec.dtype)
+    return {"out": contiguous(reduced).reshape(spec.shape)}
 
 
 def reduce_axes(x: Array, axes: tuple[int, ...], kind: str, dtype: DType) -> Array:
-    """The "sum", "mean", "max" or "min" of a tensor that is not empty, with `axes` kept. It is read in its own order."""
+    """The "sum", "mean", "max" or "min" of a tensor that is not empty, with `axes` kept. Any strides do."""
     order = list(range(x.ndim)) if x.flags.c_contiguous else sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
     values, count = contiguous(x.transpose(order)), math.prod(x.shape[axis] for axis in axes)
     alike = itertools.groupby((axis for axis in order if x.shape[axis] > 1), key=lambda axis: axis in axes)
@@ -75,7 +69,7 @@ def reduce_axes(x: Array, axes: tuple[int, ...], kind: str, dtype: DType) -> Arr
     for index in reversed([index for index, (is_reduced, _) in enumerate(spans) if is_reduced]):
         while extents[index] > 1:
             outer, inner = math.prod(extents[:index]), math.prod(extents[index + 1 :])
-            run = TERMS_IN_A_RUN * WIDE if inner == 1 else _ROWS_IN_A_RUN
+            run = 2 * TERMS_IN_A_RUN * _ROW_LANES if inner == 1 else _ROWS_IN_A_RUN
             length, extents[index] = extents[index], ceil_div(extents[index], run)
             is_last = math.prod(extents) * count == x.size
             source, values = values, empty(extents, dtype if is_last else "float32")
@@ -95,7 +89,7 @@ def reduce_axes(x: Array, axes: tuple[int, ...], kind: str, dtype: DType) -> Arr
                 kind=kind.replace("mean", "sum"),
             )
     kept = [1 if axis in axes else x.shape[axis] for axis in order]
-    return contiguous(values, dtype).reshape(kept).transpose(np.argsort(order) if order != sorted(order) else order)
+    return contiguous(values, dtype).reshape(kept).transpose([order.index(axis) for axis in range(x.ndim)])
 
 
 @NativeKernel
@@ -103,9 +97,9 @@ def _reduce_rows(task: Task, x: Pointer, out: Pointer, step: _Pass, divisor: Val
     for job in loop(task.index * step.batch, smaller((task.index + 1) * step.batch, step.jobs)):
         row, part = unravel(job, [ceil_div(step.length, step.run)])
         start = row * step.length + part * step.run
-        total, extreme = Variable(constant(0, "float32", WIDE)), Extreme(kind, lanes=WIDE)
-        for index, mask in vectors(start, start + smaller(step.length - part * step.run, step.run), WIDE):
-            values = x.read(index, mask, WIDE)
+        total, extreme = Variable(constant(0, "float32", _ROW_LANES)), Extreme(kind, lanes=_ROW_LANES)
+        for index, mask in vectors(start, start + smaller(step.length - part * step.run, step.run), _ROW_LANES):
+            values = x.read(index, mask, _ROW_LANES)
             total.value += values
             extreme.take(values, mask)
         # LLVM drops whichever of the two is not used.

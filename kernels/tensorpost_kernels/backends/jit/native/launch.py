@@ -7,18 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorpost_tensors import buffers
-from tensorpost_tensors.dtypes import NAMES
+from tensorpost_tensors.dtypes import NAMES, Array
 
-from ....jobs import checkpoint
 from ....machine import threads
 from .compiler import load
 from .ir import Value, compute, trace
-from .pool import shared_pool
+from .pool import MAX_ARGUMENTS
+from .tape import Launch, empty, submit
 from .vectors import Pointer
 
-_THREADED_WORK = 100_000  # below this, handing out tasks costs more than it saves
-_WORK_BETWEEN_CHECKPOINTS = 10**10
+_THREADED_WORK = 50_000  # below this, handing out tasks costs more than it saves
 
 
 class Tasks(NamedTuple):
@@ -56,39 +54,32 @@ class NativeKernel:
             return
         workers = min(threads(), tasks.number) if tasks.work >= _THREADED_WORK else 1
         pitch = round_up(tasks.scratch, 1024)
-        scratch = buffers.empty((workers * pitch + 16,), _FLOAT32) if pitch else None
-        words = [0 if scratch is None else round_up(scratch.ctypes.data, 64), pitch]
+        words: list[int | Array] = [empty((workers * pitch + 16,)) if pitch else 0, pitch]
         key = (_flatten(arguments, words), *constants.items())
+        assert len(words) <= MAX_ARGUMENTS
         if (address := self.compiled.get(key)) is None:
             address = self.compiled[key] = load(self.source(arguments, constants))
-        packed = struct.pack(f"{len(words)}q", *words)
-        step = max(4 * workers, tasks.number * _WORK_BETWEEN_CHECKPOINTS // max(tasks.work, 1))
-        for start in range(0, tasks.number, step):
-            checkpoint()
-            shared_pool().run(address, packed, start, min(start + step, tasks.number), workers)
+        submit(Launch(address, tasks.number, tasks.work, workers, words))
 
     def source(self, arguments: tuple[Any, ...], constants: dict[str, Hashable]) -> str:
         def write_body() -> None:
             words = (Pointer("int64", "%arguments")[index] for index in count())
-            scratch = Pointer("float32", compute(f"inttoptr {next(words)} to ptr"))
+            scratch = Pointer("float32", compute(f"inttoptr {(next(words) + 63) & -64} to ptr"))
             task = Task(Value("int64", 1, "%task"), scratch + next(words) * Value("int64", 1, "%worker"))
             self.body(task, *_unflatten(arguments, words), **constants)
 
         return trace("ptr noalias %arguments, i64 %task, i64 %worker", write_body)
 
 
-_FLOAT32 = np.dtype(np.float32)
-
-
-def _flatten(arguments: tuple[Any, ...], words: list[int]) -> Hashable:
+def _flatten(arguments: tuple[Any, ...], words: list[int | Array]) -> Hashable:
     """Append the arguments to `words`, and return their types."""
     types: list[Hashable] = []
     for argument in arguments:
         kind: Any = type(argument)
         if kind is int:
             words.append(argument)
-        elif kind is np.ndarray:
-            words.append(argument.ctypes.data)
+        elif isinstance(argument, np.ndarray):
+            words.append(argument)
             kind = argument.dtype.num
         elif kind is float:
             words.extend(struct.unpack("q", struct.pack("d", argument)))

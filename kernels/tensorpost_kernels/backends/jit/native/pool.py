@@ -21,6 +21,7 @@ from .vectors import Pointer
 _IDLE, _ASLEEP, _TAKEN = 0, 2, 1
 _MAILBOX_WORDS = 16  # the state and the lock to sleep on, alone in their cache lines
 _MAX_HELPERS = 1023
+MAX_ARGUMENTS = 4096
 # A waiting thread spins for some microseconds, and then offers its core to others between looks. A helper goes to sleep
 # after about half a millisecond of that, which bridges the Python between two kernels.
 _SPINS, _YIELDS = 500, 1500
@@ -63,11 +64,26 @@ def _work(job: Pointer, worker: Value) -> None:
         task.value = claim()
 
 
-def _launch() -> None:
-    job, mailboxes = Pointer("int64", stack_slot("[4 x i64], align 64")), Pointer("int64", "%mailboxes")
-    for index, name in enumerate(["%kernel", "%arguments", "%end", "%start"]):
-        job[index] = Value("int64", 1, name)
-    posted, helpers = Value("int64", 1, compute(f"ptrtoint {job} to i64")), Value("int64", 1, "%helpers")
+def _play() -> None:
+    """Run a list of launches that ends in 0.
+
+    Each is a kernel, its first task and the end of them, how many helpers to ask, and how many arguments follow. Each
+    argument is two words: the number of a block, and an offset to add to that block's address.
+    """
+    tape, blocks = Pointer("int64", "%tape"), Pointer("int64", "%blocks")
+    job, arguments = (Pointer("int64", stack_slot(f"[{words} x i64], align 64")) for words in (4, MAX_ARGUMENTS))
+    position = Variable(0)
+    with repeat_while(lambda: tape[position.value].differs(0)):
+        launch = tape + position.value
+        for index in loop(launch[4]):
+            arguments[index] = blocks[launch[5 + 2 * index]] + launch[6 + 2 * index]
+        job[0], job[1], job[2], job[3] = launch[0], arguments.address, launch[2], launch[1]
+        _share(job, helpers=launch[3])
+        position.value += 5 + 2 * launch[4]
+
+
+def _share(job: Pointer, helpers: Value) -> None:
+    mailboxes, posted = Pointer("int64", "%mailboxes"), job.address
     for helper in loop(helpers):
         mailbox = mailboxes + helper * _MAILBOX_WORDS
         with when(~_exchange(mailbox, _IDLE, posted)), when(_exchange(mailbox, _ASLEEP, posted)):
@@ -103,33 +119,30 @@ def _native(parameters: str, body: Callable[[], None]) -> Any:
 
 
 class Pool:
+    """The calling thread is worker 0 of its job, and the helpers are the workers after it."""
+
     def __init__(self) -> None:
-        self._launch = _native(
-            "i64 %kernel, i64 %arguments, i64 %start, i64 %end, ptr %mailboxes, i64 %helpers", _launch
-        )
+        self.play = _native("ptr %tape, ptr %blocks, ptr %mailboxes", _play)
         self._serve = _native("ptr %mailbox, i64 %worker", _serve)
         # Never freed: helpers may still look at it while Python exits.
-        self._mailboxes = _python.PyMem_RawCalloc(ctypes.c_size_t(_MAX_HELPERS), ctypes.c_size_t(8 * _MAILBOX_WORDS))
+        self.mailboxes = _python.PyMem_RawCalloc(ctypes.c_size_t(_MAX_HELPERS), ctypes.c_size_t(8 * _MAILBOX_WORDS))
         self._helpers = 0
         self._growing = threading.Lock()
 
-    def run(self, kernel: int, arguments: bytes, start: int, end: int, workers: int) -> None:
-        """Run the tasks from `start` to `end`, on this thread as worker 0 and on up to `workers - 1` others."""
-        helpers = min(workers - 1, end - start - 1, _MAX_HELPERS)
-        if helpers > self._helpers:
-            self._grow(helpers)
-        self._launch(kernel, arguments, start, end, self._mailboxes, helpers)
-
-    def _grow(self, helpers: int) -> None:
+    def recruit(self, helpers: int) -> int:
+        """Make sure of this many helpers, or of as many as there may be, and say how many that is."""
+        helpers = min(helpers, _MAX_HELPERS)
         with self._growing:
             while self._helpers < helpers:
-                mailbox, lock = self._mailboxes + 8 * _MAILBOX_WORDS * self._helpers, _python.PyThread_allocate_lock()
+                mailbox, lock = self.mailboxes + 8 * _MAILBOX_WORDS * self._helpers, _python.PyThread_allocate_lock()
                 _python.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
                 ctypes.c_void_p.from_address(mailbox + 8).value = lock
                 arguments = mailbox, self._helpers + 1
                 threading.Thread(target=self._serve, args=arguments, name="tensorpost-kernel", daemon=True).start()
                 self._helpers += 1
+        return helpers
 
 
 shared_pool = cache(Pool)
-os.register_at_fork(after_in_child=shared_pool.cache_clear)  # a child has none of the threads
+# A child has none of the threads. Its posts go to empty mailboxes and are taken back, until it recruits its own.
+os.register_at_fork(after_in_child=shared_pool.cache_clear)

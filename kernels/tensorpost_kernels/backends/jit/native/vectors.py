@@ -12,6 +12,10 @@ from .ir import Index, Value, alike, call, compute, constant, do, llvm_type, loo
 LANES = {"AVX-512": 16, "AVX2": 8}.get(cpu().isa, 4)
 """How many float32 values one register holds."""
 REGISTERS = 32 if cpu().isa in ("AVX-512", "NEON") else 16
+CACHE_LINE = 16
+"""In float32 values."""
+STREAMING_BYTES = 12 * 1024 * 1024
+"""A larger result would push its own start out of the cache, so it is better written past it."""
 
 Mask = Value | None
 """The lanes that count. None stands for all of them."""
@@ -37,6 +41,10 @@ class Pointer:
         self.store(index, value)
 
     @property
+    def address(self) -> Value:
+        return Value("int64", 1, compute(f"ptrtoint {self} to i64"))
+
+    @property
     def _stored(self) -> DType:
         return "uint8" if self.dtype == "bool" else self.dtype
 
@@ -54,7 +62,7 @@ class Pointer:
         return widen(self.load(index, mask, lanes))
 
     def store(self, index: Index, value: Value, mask: Mask = None, *, streaming: bool = False) -> None:
-        """Write consecutive elements, cast to this dtype. A `streaming` store passes the cache by; it must be aligned."""
+        """Write consecutive elements, cast to this dtype. A `streaming` store skips the cache, and must be aligned."""
         value, address = cast(cast(value, self.dtype), self._stored), self + index
         itemsize = NUMPY[self.dtype].itemsize
         if mask is not None:
@@ -81,13 +89,27 @@ def first_lanes(count: Index, lanes: int = LANES) -> Value:
 
 
 def vectors(start: Index, stop: Index, lanes: int = LANES) -> Iterator[tuple[Value, Mask]]:
-    """The index and the mask of each vector in a range. The body is traced twice: for whole vectors, and for the tail."""
+    """The index and mask of each vector in a range. The body is traced twice: for whole vectors, and for the tail."""
     first, end = alike(start, stop)
     tail = end - ((end - first) & (lanes - 1))
     for index in loop(first, tail, lanes):
         yield index, None
     with when(tail < end):
         yield tail, first_lanes(end - tail, lanes)
+
+
+def write_line(
+    target: Pointer, count: Index, value_at: Callable[[Value, Mask], Value], *, streaming: bool = False
+) -> None:
+    """Fill `count` elements from a function of an index and a mask. If `streaming`, any alignment will do."""
+    itemsize = NUMPY[target.dtype].itemsize
+    head = constant(0)
+    if streaming:
+        head = smaller((0 - target.address) % (LANES * itemsize) // itemsize, count)
+        with when(head > 0):
+            target.store(0, value_at(constant(0), first_lanes(head)), first_lanes(head))
+    for index, mask in vectors(head, count):
+        target.store(index, value_at(index, mask), mask, streaming=streaming)
 
 
 def masked(value: Value, mask: Mask, otherwise: Value | float) -> Value:
@@ -114,6 +136,12 @@ def transposed(rows: list[Value]) -> list[Value]:
         pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
         rows = [shuffle(upper, lower, picks) for upper, lower in pairs for picks in (zipped[:side], zipped[side:])]
     return rows
+
+
+def clear(scratch: Pointer, count: Index) -> None:
+    """Zero a whole number of vectors."""
+    for index in loop(0, count, LANES):
+        scratch.store(index, constant(0, scratch.dtype, LANES))
 
 
 def copy_rows(target: Pointer, target_pitch: Index, source: Pointer, pitch: Index, rows: Index, columns: Index) -> None:
