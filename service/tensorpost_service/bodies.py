@@ -13,6 +13,7 @@ from tensorpost_tensors.names import Names
 
 from .exchange import Exchange
 from .problems import UnsupportedEncoding
+from .small_calls import decode_small_call
 
 RECEIVE_INTO = "tensorpost.receive_into"
 """The ASGI extension of our protocol class: it fills a buffer with the rest of the body, straight off the socket."""
@@ -55,7 +56,9 @@ async def read_document(exchange: Exchange) -> Any:
     if not body:
         raise MalformedBody("the body is empty. Send JSON or msgpack; with curl, by --data-binary.")
     exchange.is_msgpack = not is_json(body)
-    return await (_decode_msgpack if exchange.is_msgpack else decode_json)(exchange, body)
+    if exchange.is_msgpack:
+        return decode_small_call(body) or await _decode_msgpack(exchange, body)
+    return await decode_json(exchange, body)
 
 
 async def read_body(exchange: Exchange, is_json: IsJson) -> Body:

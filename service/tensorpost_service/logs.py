@@ -1,19 +1,22 @@
 """Logs: one JSON object a line, on standard error."""
 
 import contextlib
-import json
 import logging
 import os
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
+
+import msgspec
 
 log = logging.getLogger("tensorpost")
 
 _MOST_WAITING = 10_000
 _FLUSH_SECONDS = 0.05
+_ATOMIC_WRITE_BYTES = 4096
 
 
 class _JsonLines(logging.Handler):
@@ -27,10 +30,10 @@ class _JsonLines(logging.Handler):
         self._writer.start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        fields = getattr(record, "fields", {})
+        fields = getattr(record, "fields", {}) if record.name == log.name else {}
         if record.exc_info:
-            fields = fields | {"exception": logging.Formatter().formatException(record.exc_info)}
-        self.waiting.append((record.created, record.levelname.lower(), record.getMessage(), fields))
+            fields = fields | {"exception": _printable(logging.Formatter().formatException(record.exc_info))}
+        self.waiting.append((record.created, record.levelname.lower(), _printable(record.getMessage()), fields))
 
     def close(self) -> None:
         self._closing.set()
@@ -38,15 +41,30 @@ class _JsonLines(logging.Handler):
         super().close()
 
     def _keep_writing(self) -> None:
-        closing, pid = False, os.getpid()
+        closing = False
         while not closing:
             closing = self._closing.wait(_FLUSH_SECONDS)
-            while self.waiting:
-                created, level, message, fields = self.waiting.popleft()
-                moment = datetime.fromtimestamp(created, UTC).isoformat(timespec="milliseconds")
-                line = json.dumps({"time": moment, "level": level, "message": message, "pid": pid} | fields)
+            for batch in self._batches():
                 with contextlib.suppress(OSError):
-                    os.write(2, f"{line}\n".encode())  # a line at a time, so that workers never split each other's
+                    os.write(2, batch)
+
+    def _batches(self) -> Iterator[bytes]:
+        """Whole lines, in writes so short that those of several workers never mix."""
+        batch, pid = b"", os.getpid()
+        while self.waiting:
+            created, level, message, fields = self.waiting.popleft()
+            entry = {"time": datetime.fromtimestamp(created, UTC), "level": level, "message": message, "pid": pid}
+            line = msgspec.json.encode(entry | fields) + b"\n"
+            if batch and len(batch) + len(line) > _ATOMIC_WRITE_BYTES:
+                yield batch
+                batch = b""
+            batch += line
+        if batch:
+            yield batch
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()  # JSON in a request can hold half a surrogate pair
 
 
 _lines: _JsonLines | None = None

@@ -8,6 +8,7 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from tensorpost_tensors.errors import MalformedBody, TensorpostError
+from tensorpost_tensors.loopback import stop_pacing
 
 from .bodies import RECEIVE_INTO
 from .problems import HeadersTooLarge, Stalled
@@ -32,6 +33,7 @@ class BoundedProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._active: RequestResponseCycle | None = None  # `self.cycle` is the newest, which may be pipelined
+        stop_pacing(transport.get_extra_info("socket"))
         self._reads, self._writes = _Reads(self), _Writes(transport)
         if self.scheme == "http":
             transport.set_protocol(self._reads)

@@ -177,10 +177,11 @@ class _Writer:
         """A tensor's last entries: its data, after a pad if it is large."""
         if (nbytes := array.nbytes) >= 2**32:
             raise TooLarge(f"msgpack carries under 4 GiB in one tensor, but this has {nbytes} bytes. Split it.")
-        header = struct.pack(">5sBI", b"\xa4data", 0xC6, nbytes)
         if nbytes < _SMALLEST_VIEW_BYTES:
-            self.tail += header + array.tobytes()
+            self.tail += b"\xa4data"
+            _encode_into(array.tobytes(), self.tail, -1)
             return
+        header = struct.pack(">5sBI", b"\xa4data", 0xC6, nbytes)
         self.tail += b"\xa3pad\xc4"
         padding = -(self.pieces_bytes + len(self.tail) + 1 + len(header)) % _ALIGNMENT
         self.tail += bytes([padding]) + bytes(padding) + header

@@ -134,3 +134,16 @@ def test_the_app_runs_under_any_asgi_server(tmp_path):
 
     for _ in range(2):  # on two event loops
         assert np.array_equal(output(asyncio.run(post())), 2 * LARGE)
+
+
+def test_cases_pass_their_own_verdicts_and_a_wrong_candidate_fails(http):
+    reply = http.get("/v1/ops/mul/cases?count=6&dtype=float16&errors=false&vary=", headers={"accept": MSGPACK})
+    cases = msgpack.unpackb(reply.content)
+    assert len(cases) == 6
+    for case in cases:
+        body = msgpack.packb({"inputs": case["inputs"], "attrs": case["attrs"], "candidate": case["outputs"]})
+        assert msgpack.unpackb(http.post("/v1/ops/mul/verify", content=body).content)["passed"]
+    http.put("/v1/tensors/candidate", json=[4, 7])
+    verdict = http.post("/v1/ops/add/verify", json=ADD | {"candidate": {"out": {"ref": "candidate"}}}).json()
+    assert not verdict["passed"] and verdict["outputs"]["out"]["mismatches"] == 1
+    problem(http.get("/v1/ops/add/cases?count=1000&shape=4096,4096"), 413)

@@ -3,10 +3,11 @@ import os
 import signal
 
 import httpx
+import msgpack
 import numpy as np
 import pytest
 
-from tests.service import ADD, call, connect, head, metric, problem, raw, read_to_end, wait_for
+from tests.service import ADD, call, connect, head, metric, problem, raw, read_to_end, tensor, wait_for
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -59,3 +60,20 @@ def test_workers_share_their_metrics_and_their_store_and_are_replaced(start_serv
         wait_for(lambda: metric(http, "call_seconds_count", op="add") == len(replies))
         wait_for(lambda: metric(http, "memory_limit_bytes") == 13 / 16 * 2**29)
     assert server.stop() == 0
+
+
+def test_a_program_stops_once_its_caller_has_left(http, server_url):
+    nodes = [
+        {"op": "matmul", "inputs": {"x": f"v{n}", "y": "v0"}, "outputs": {"out": f"v{n + 1}"}} for n in range(1500)
+    ]
+    program = {
+        "placeholders": {"v0": {"dtype": "float64", "shape": [1024, 1024]}},
+        "nodes": nodes,
+        "outputs": ["v1500"],
+    }
+    body = msgpack.packb({"program": program, "inputs": {"v0": tensor(np.eye(1024))}})
+    before = metric(http, "calls_total", route="/v1/run", status="499")
+    with raw(httpx.URL(server_url), head("/v1/run", len(body)) + body):
+        wait_for(lambda: metric(http, "running_calls", lane="large") == 1)
+    wait_for(lambda: metric(http, "calls_total", route="/v1/run", status="499") == before + 1)
+    assert metric(http, "running_calls") == metric(http, "memory_reserved_bytes") == 0

@@ -1,0 +1,178 @@
+"""`add` through client and server, beside Triton and bare TCP: python -m benchmarks.wire [--write]
+
+It needs Linux and the `peers` extra. Its first run installs Triton into a venv in the user's cache folder.
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import re
+import signal
+import socket
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import httpx
+import msgpack
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.wire_servers import KEEP_FREED_MEMORY, TRITON_VENV, tcp_server, tensorpost_server, triton_server
+from tensorpost import Client
+from tensorpost_tensors.loopback import stop_pacing
+
+Vector = NDArray[np.float32]
+Adder = Iterator[Callable[[], Any]]
+
+DOCS = Path(__file__).parents[1] / "docs"
+MIB = 2**20
+SIZES = {"16 values": 16, "1 MiB each": MIB // 4, "16 MiB each": 4 * MIB}
+ROUNDS, SECONDS_PER_TURN, LEAST_CALLS = 7, 0.25, 5
+OURS, TRITON, TCP = "tensorpost", "Triton, binary HTTP", "bare TCP"
+
+
+@contextlib.contextmanager
+def by_tensorpost(port: int, x: Vector, y: Vector) -> Adder:
+    with Client(f"http://127.0.0.1:{port}", retries=0) as client:
+        yield lambda: client.ops.add(x, y)
+
+
+@contextlib.contextmanager
+def by_triton(port: int, x: Vector, y: Vector) -> Adder:
+    from tritonclient.http import InferenceServerClient, InferInput
+
+    with InferenceServerClient(f"127.0.0.1:{port}") as client:
+        first, second = (InferInput(name, x.shape, "FP32") for name in "xy")
+        yield lambda: client.infer("add", [first.set_data_from_numpy(x), second.set_data_from_numpy(y)]).as_numpy("out")
+
+
+@contextlib.contextmanager
+def by_tcp(port: int, x: Vector, y: Vector) -> Adder:
+    def add() -> Vector:
+        sent = connection.sendmsg([x.data, y.data])
+        assert sent == 2 * x.nbytes and connection.recv_into(out.data, 0, socket.MSG_WAITALL) == out.nbytes
+        return out
+
+    out = np.empty_like(x)
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        stop_pacing(connection)
+        connection.sendall(x.size.to_bytes(8))
+        yield add
+
+
+ADDERS = {OURS: by_tensorpost, TRITON: by_triton, TCP: by_tcp}
+
+
+def operands(count: int) -> tuple[Vector, Vector]:
+    x, y = np.random.default_rng(0).random((2, count), np.float32)
+    return x, y
+
+
+def take_turn(name: str, port: int, count: int) -> list[float]:
+    """The seconds of each warm call in one turn."""
+    x, y = operands(count)
+    times: list[float] = []
+    with ADDERS[name](port, x, y) as add:
+        for _ in range(2):
+            assert np.array_equal(add(), x + y)
+        end = time.perf_counter() + SECONDS_PER_TURN
+        while (start := time.perf_counter()) < end or len(times) < LEAST_CALLS:
+            add()
+            times.append(time.perf_counter() - start)
+    return times
+
+
+def race(triton_venv: Path) -> dict[str, dict[str, float]]:
+    """Median milliseconds by contestant and size. Each has its own client process, and idle servers are stopped."""
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    with contextlib.ExitStack() as stack:
+        starts = {OURS: tensorpost_server(), TRITON: triton_server(triton_venv), TCP: tcp_server()}
+        servers = {name: stack.enter_context(start) for name, start in starts.items()}
+        clients = {}
+        for name, server in servers.items():
+            server.signal(signal.SIGSTOP)
+            with mock.patch.dict(os.environ, {} if name == OURS else KEEP_FREED_MEMORY):
+                clients[name] = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+                clients[name].submit(int).result()
+        for _ in range(ROUNDS):
+            for name, server in servers.items():
+                server.signal(signal.SIGCONT)
+                for size, count in SIZES.items():
+                    times[name, size] += clients[name].submit(take_turn, name, server.port, count).result()
+                server.signal(signal.SIGSTOP)
+    return {name: {size: 1000 * statistics.median(times[name, size]) for size in SIZES} for name in servers}
+
+
+def speed_table(medians: dict[str, dict[str, float]]) -> list[str]:
+    rows = {f"{name}, ms": [f"{ms:.3g}" for ms in by_size.values()] for name, by_size in medians.items()}
+    rows["Triton's time over ours"] = [f"**{medians[TRITON][size] / medians[OURS][size]:.1f}**" for size in SIZES]
+    rows["our time over bare TCP's"] = [f"**{medians[OURS][size] / medians[TCP][size]:.2f}**" for size in SIZES]
+    return table(["", *SIZES], [[name, *cells] for name, cells in rows.items()])
+
+
+def memory_table() -> list[str]:
+    rows = []
+    for mebibytes in (16, 160):
+        x, y = operands(mebibytes * MIB // 4)
+        tensors = {name: {"dtype": "float32", "shape": v.shape, "data": v.data} for name, v in (("x", x), ("y", y))}
+        with tensorpost_server() as server, by_tensorpost(server.port, x, y) as add:
+            Client(server.url).ops.add(x[:MIB], y[:MIB])  # compiles the kernel
+            before = server.memory()
+            server.reset_peak()
+            add()
+            httpx.post(f"{server.url}/v1/ops/add", content=msgpack.packb({"inputs": tensors})).raise_for_status()
+            milliseconds = 1000 * statistics.median(take_turn(OURS, server.port, x.size))
+            growth = (server.memory(peak=True) - before) / (3 * x.nbytes)
+        rows.append([f"{mebibytes} MiB each", f"{growth:.2f}", f"{milliseconds:.3g}"])
+    return table(["operands", "growth of the server's peak, over request plus reply", "ms"], rows)
+
+
+def table(header: list[str], rows: list[list[str]]) -> list[str]:
+    return [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+
+
+def write_section(page: Path, name: str, lines: list[str]) -> None:
+    """Replace what stands between a page's two comments with this name."""
+    marker = f"<!-- {name} -->"
+    pattern = re.compile(f"{marker}.*?{marker}", re.DOTALL)
+    page.write_text(pattern.sub(lambda _: "\n".join([marker, "", *lines, "", marker]), page.read_text()))
+
+
+def draw(medians: dict[str, dict[str, float]], path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 2), layout="constrained")
+    for axes, size in zip(figure.subplots(1, len(SIZES), sharey=True), SIZES, strict=True):
+        bars = axes.barh([*medians], [medians[name][size] for name in medians], color=["#1f6feb", "#8c959f", "#c8ced6"])
+        axes.bar_label(bars, fmt="%.3g", padding=3)
+        axes.set(title=size, xlabel="milliseconds", xmargin=0.25, ylim=(2.6, -0.6))
+        axes.spines[["top", "right"]].set_visible(False)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "wire"}):
+        figure.savefig(path, metadata={"Date": None})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--write", action="store_true", help="put the tables and the chart into docs/wire.md")
+    parser.add_argument("--triton-venv", type=Path, default=TRITON_VENV, help="where Triton is, or is to be installed")
+    arguments = parser.parse_args()
+    medians = race(arguments.triton_venv)
+    for name, lines in {"speed": speed_table(medians), "memory": memory_table()}.items():
+        print("\n".join(lines), end="\n\n")
+        if arguments.write:
+            write_section(DOCS / "wire.md", name, lines)
+    if arguments.write:
+        draw(medians, DOCS / "wire.svg")
+
+
+if __name__ == "__main__":
+    main()
