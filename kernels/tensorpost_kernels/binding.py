@@ -49,6 +49,11 @@ class Call:
         """Every input and wanted output."""
         return [spec for value in (*self.inputs.values(), *self.outputs.values()) for spec in each(value)]
 
+    @cached_property
+    def results(self) -> list[Spec]:
+        """Every wanted output."""
+        return [spec for value in self.outputs.values() for spec in each(value)]
+
     def arguments(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """What the reference and the rules choose their arguments from."""
         return {**dict.fromkeys(self.operator.inputs), **inputs, **self.attrs}

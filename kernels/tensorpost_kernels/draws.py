@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from tensorpost_tensors.dims import Spec, sizes
+from tensorpost_tensors.dims import Spec, read_shape, sizes
 from tensorpost_tensors.dtypes import Array, DType
 from tensorpost_tensors.values import spec_of
 
@@ -120,7 +120,7 @@ class Draw:
         if name in self.fixed_shapes:
             fixed = self.fixed_shapes[name]
             shape = fixed[len(self.inputs.get(name, ())) % len(fixed)] if is_list else fixed
-        planned = Planned(Spec(self.dtypes[name], tuple(map(int, shape))), values)
+        planned = Planned(Spec(self.dtypes[name], read_shape(list(shape), f"inputs.{name}")), values)
         self.inputs[name] = [*self.inputs.get(name, ()), planned] if is_list else planned
         return sizes(planned.spec.shape)
 

@@ -1,5 +1,6 @@
 """The 13 dtypes, and the one way to convert between them."""
 
+import contextlib
 from typing import Any, Literal, get_args
 
 import ml_dtypes
@@ -37,7 +38,8 @@ def find_dtype(value: object) -> DType | None:
     if isinstance(value, str):
         return _SPELLINGS.get(value) or _SPELLINGS.get(fold(value.strip()).removeprefix("torch"))
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
-        return NAMES.get(np.dtype(value).newbyteorder("="))
+        with contextlib.suppress(TypeError):  # an abstract type, such as np.floating
+            return NAMES.get(np.dtype(value).newbyteorder("="))
     return None
 
 

@@ -227,7 +227,8 @@ def _read_data(data: object, dtype: DType, shape: tuple[int, ...] | None, field:
     else:
         if isinstance(data, Mapping):
             _refuse_typed_array(data, subfield(field, "data"))
-        array = read_bare(data, subfield(field, "data")).to_array(dtype, subfield(field, "data"))
+        numbers = data.tolist() if isinstance(data, np.ndarray) else data
+        array = read_bare(numbers, subfield(field, "data")).to_array(dtype, subfield(field, "data"))
     if shape is None:
         return array.reshape(-1) if flat else array
     if array.size != math.prod(shape) or (array.ndim > 1 and array.size and array.shape != shape):

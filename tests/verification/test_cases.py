@@ -62,6 +62,23 @@ def test_a_narrow_kernel_gets_just_what_it_fixed(op):
                     assert np.isfinite(values).all() and not ((values > 0) & (values < least)).any()
 
 
+@pytest.mark.parametrize(
+    ("op", "options"),
+    [
+        ("pool2d", {"attrs": {"ksize": [16, 16], "adaptive": False, "global_pooling": False}}),
+        ("conv2d_grad", {"shapes": {"filter": [6, 5, 11, 11]}, "attrs": {"padding_algorithm": "VALID"}}),
+        ("pad2d", {"attrs": {"paddings": [9, 9, 9, 9], "mode": "reflect"}}),
+        ("split", {"attrs": {"sections": [100, 200, 3]}}),
+        ("transpose", {"attrs": {"perm": [5, 4, 3, 2, 1, 0]}}),
+        ("fc", {"shapes": {"w": [300, 70]}}),
+        ("matmul", {"shapes": {"y": [300, 70]}}),
+        ("layer_norm", {"shapes": {"scale": [768]}}),
+    ],
+)
+def test_shapes_follow_from_what_is_fixed(op, options):
+    assert all("outputs" in case for case in cases(op, count=6, errors=False, **options))
+
+
 def test_cases_repeat_for_a_seed_and_differ_between_seeds():
     assert encoded(cases("conv2d", seed=5, count=9)) == encoded(cases("conv2d", seed="5", count="12")[:9])
     assert encoded(cases("conv2d", seed=5, count=1)[0]["inputs"]) != encoded(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorpost_tensors.dims import size
-from tensorpost_tensors.dtypes import HALVES, NAMES, Array, convert
+from tensorpost_tensors.dtypes import HALVES, INTEGERS, NAMES, NUMPY, Array, convert
 from tensorpost_tensors.errors import TensorpostError
 
 from ..binding import Call
@@ -18,6 +18,11 @@ _SCRATCH_BYTES_PER_ELEMENT = 24  # a reference holds up to three float64 copies 
 
 def evaluate(call: Call, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The wanted outputs as the reference computes them from these very arrays, not yet in their declared dtypes."""
+    # An empty tensor may have huge sizes, so it is not worked through. But indices must still be checked.
+    if not any(spec.size for spec in call.results) and not any(
+        spec.size for spec in call.tensors if spec.dtype in INTEGERS
+    ):
+        return {name: _empty(spec) for name, spec in call.outputs.items()}
     with np.errstate(all="ignore"):
         result = call.operator.reference(call.arguments(inputs))
         results = result._asdict() if hasattr(result, "_asdict") else dict.fromkeys(call.outputs, result)
@@ -32,6 +37,10 @@ def run_reference(call: Call, inputs: Mapping[str, Any]) -> dict[str, Any]:
 def widened(call: Call, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
     """The inputs as the reference takes them."""
     return {name: _widen(value) for name, value in inputs.items()} if call.operator.widen else inputs
+
+
+def _empty(spec: Any) -> Any:
+    return list(map(_empty, spec)) if isinstance(spec, list) else np.empty(spec.shape, NUMPY[spec.dtype])
 
 
 def _widen(value: Array | list[Array]) -> Any:

@@ -210,6 +210,7 @@ def _draw_convolution(draw: Draw) -> None:
     groups = groups if "groups" in draw.attrs or draw.varies("groups") else 1
     channels = groups * draw.given("filter", 1, 1 if depthwise else draw.size(17))
     extents = [*(draw.between(3, 8) for _ in range(rank - 1)), draw.size(33 if rank == 2 else 9) + 2]
+    extents = [extent + draw.given("filter", axis, 1) - 1 for axis, extent in enumerate(extents, 2)]
     shape = (draw.batch(), *extents, channels) if layout.endswith("C") else (draw.batch(), channels, *extents)
     channels = draw.tensor("input", shape)[layout.index("C")]
     groups = draw.attr("groups", channels // draw.given("filter", 1, 1 if depthwise else max(channels // groups, 1)))

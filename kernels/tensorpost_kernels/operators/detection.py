@@ -85,16 +85,9 @@ def prior_box(input: Features, image: Picture, *, anchors: Anchors) -> PriorBoxe
     If either step is 0, both are the image's size `IW`, `IH` over the map's. `clip` clamps to [0, 1]. Both outputs are
     `[H, W, boxes per cell, 4]`, and `variances` repeats the attribute.
     """
-    if 0 in input.shape[2:]:
-        nothing = np.empty((*input.shape[2:], _boxes_per_cell(anchors), 4))
-        return PriorBoxes(nothing, nothing)
     centres, halves, whole = anchors.centres(input, image), anchors.sizes() / 2, image.shape[:1:-1]
     boxes = np.concatenate([(centres - halves) / whole, (centres + halves) / whole], axis=-1)
     return PriorBoxes(boxes.clip(0, 1) if anchors.clip else boxes, np.broadcast_to(anchors.variances, boxes.shape))
-
-
-def _boxes_per_cell(anchors: Anchors) -> int:
-    return len(anchors.min_sizes) * len(anchors.ratios()) + len(anchors.max_sizes)
 
 
 @prior_box.shape
@@ -116,13 +109,11 @@ def _(input: Spec, image: Spec, anchors: Anchors) -> Shape:
     for least, most in zip(anchors.min_sizes, anchors.max_sizes, strict=False):
         if most <= least:
             raise bad_attribute("max_sizes", f"each of max_sizes must exceed its min size, but {most} <= {least}.")
-    return (*input.shape[2:], _boxes_per_cell(anchors), 4)
+    return (*input.shape[2:], len(anchors.min_sizes) * len(anchors.ratios()) + len(anchors.max_sizes), 4)
 
 
 @prior_box.accuracy
 def _(input: Array, image: Array, anchors: Anchors, chip: Chip) -> dict[str, Bound]:
-    if 0 in input.shape[2:]:
-        return {"boxes": Bound(), "variances": Bound()}
     reach = (np.abs(anchors.centres(input, image)) + anchors.sizes() / 2) / image.shape[:1:-1]
     return {"boxes": Bound(chip.steps(8, np.tile(reach, 2))), "variances": Bound()}
 

@@ -65,7 +65,8 @@ def _(x: Spec, perm: Ints) -> Shape:
 
 @transpose.cases
 def _(draw: Draw) -> None:
-    rank = len(draw.tensor("x", draw.dims()))
+    least = len(draw.attrs.get("perm", ()))
+    rank = len(draw.tensor("x", draw.dims(least, least or 4)))
     draw.attr("perm", draw.decks.rng.permutation(rank).tolist(), list(range(rank))[::-1])
 
 
@@ -106,13 +107,19 @@ def gather(x: Anything, index: Index, *, axis: int = 0) -> Anything:
     the end. One out of range is an error.
     """
     require_indices("index", index, -x.shape[axis], x.shape[axis])
+    if not x.size:  # NumPy would still walk the other axes
+        return np.empty(sizes(_gathered_shape(x.shape, index.shape, axis)))
     return np.asarray(x.take(index.astype(np.int64, copy=False), axis))
 
 
 @gather.shape
 def _(x: Spec, index: Spec, axis: int) -> Shape:
-    axis = axis_within("axis", axis, x.ndim)
-    return x.shape[:axis] + index.shape + x.shape[axis + 1 :]
+    return _gathered_shape(x.shape, index.shape, axis)
+
+
+def _gathered_shape(shape: Shape, index: Shape, axis: int) -> Shape:
+    axis = axis_within("axis", axis, len(shape))
+    return shape[:axis] + index + shape[axis + 1 :]
 
 
 @gather.cases
@@ -247,8 +254,10 @@ def _(x: Spec, axis: int, num: int, sections: Ints) -> list[Shape]:
 
 @split.cases
 def _(draw: Draw) -> None:
-    shape = draw.tensor("x", [dim * draw.pick(1, draw.attrs.get("num") or 2) for dim in draw.dims(1, 3)])
-    extent = shape[draw.attr("axis", 0, -1, draw.between(0, len(shape) - 1))]
+    dims = list(draw.fixed_shapes.get("x", draw.dims(1, 3)))
+    axis = draw.attr("axis", 0, -1, draw.between(0, len(dims) - 1))
+    dims[axis] = sum(map(abs, draw.attrs.get("sections", ()))) or dims[axis] * (draw.attrs.get("num") or 2)
+    extent = draw.tensor("x", dims)[axis]
     first = draw.between(0, extent)
     if "num" in draw.attrs or not draw.attr("sections", [], [], [first, extent - first], [0, first // 2, -1]):
         draw.attrs.setdefault("num", draw.pick(*(count for count in (1, 2, 3, 4, 8) if extent % count == 0)))

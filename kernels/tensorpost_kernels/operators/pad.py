@@ -24,7 +24,7 @@ def margins(paddings: Ints, data_format: str) -> list[tuple[int, int]]:
 
 def _pad(x: Array, paddings: Ints, mode: str, fill: float, data_format: str) -> Array:
     widths = margins(paddings, data_format)
-    if mode == "constant" or not x.size:
+    if mode == "constant":
         shape = [before + extent + after for extent, (before, after) in zip(x.shape, widths, strict=True)]
         out = np.full(shape, convert(np.array(fill), NAMES[x.dtype]))
         out[tuple(slice(before, before + extent) for extent, (before, _) in zip(x.shape, widths, strict=True))] = x
@@ -100,6 +100,7 @@ def _(x: Spec, paddings: Ints, mode: str, data_format: str) -> Shape:
 @pad3d.cases
 def _(draw: Draw) -> None:
     rank = len(draw.attr("data_format"))
-    draw.tensor("x", (draw.batch(), *(draw.between(2, 5) for _ in range(rank - 2)), draw.size(33)))
+    least = max([*draw.attrs.get("paddings", ()), 0]) * draw.pick(0, 1)  # so that reflect can work
+    draw.tensor("x", (draw.batch(), *(least + draw.between(2, 5) for _ in range(rank - 2)), least + draw.size(33)))
     draw.attr("paddings", [draw.between(0, draw.pick(1, 3, 7)) for _ in range(2 * rank - 4)])
     draw.attr("pad_value" if rank == 4 else "value", 0.0, 1.5, -2.75)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensorpost_tensors.dims import Dim, Shape, Spec, product, sizes
+from tensorpost_tensors.dims import Dim, Shape, Spec, product
 from tensorpost_tensors.dtypes import Array
 
 from ..accuracy import EXACT_BUT_ZEROS, Accuracy, Bound, Chip
@@ -62,8 +62,6 @@ def pool2d(x: Float, *, pooling: Pooling) -> Float:
     before the axis, so it equals PyTorch's `count_include_pad` only for even padding. "max" ignores padding and keeps
     NaN. Padding is as in `conv2d`, and `ceil_mode` rounds the number of windows up. Each window must hold an element.
     """
-    if not x.size:
-        return np.empty(sizes(_out_shape(Spec("float32", x.shape), pooling)))
     planes, bounds = _planes(x, pooling), _bounds(x, pooling)
     if pooling.pooling_type == "max":
         return _images(_reduce_windows(np.maximum, planes, bounds), pooling)
@@ -79,7 +77,7 @@ def _out_shape(x: Spec, pooling: Pooling) -> Shape:
 
 @pool2d.accuracy
 def _(x: Array, pooling: Pooling, chip: Chip) -> Accuracy:
-    if pooling.pooling_type == "max" or not x.size:
+    if pooling.pooling_type == "max":
         return EXACT_BUT_ZEROS
     planes, bounds, divisors = _planes(x, pooling), _bounds(x, pooling), _divisors(x, pooling)
     count = np.outer(*(hi - lo for lo, hi in bounds))
@@ -103,7 +101,8 @@ def draw_sliding(draw: Draw, rank: int) -> None:
 
 @pool2d.cases
 def _draw_pooling(draw: Draw) -> None:
-    channels, extents = draw.size(17), (draw.between(3, 9), draw.size(33) + 2)
+    window = max([*draw.attrs.get("ksize", ()), 3])
+    channels, extents = draw.size(17), (window + draw.between(0, 6), window + draw.size(33) - 1)
     last = draw.attr("data_format") == "NHWC"
     draw.tensor("x", (draw.batch(), *extents, channels) if last else (draw.batch(), channels, *extents))
     draw.attr("ksize", [2, 2], [3, 3], [draw.between(1, 5), draw.between(1, 5)])
@@ -122,8 +121,6 @@ def pool2d_grad(x: Float, out: Float, out_grad: Float, *, pooling: Pooling) -> F
     First means row by row, from the left, so ties are not shared; NaN counts as largest. The values of `out` are not
     read. The attributes are those of `pool2d`.
     """
-    if not x.size:
-        return x
     planes, incoming, bounds = _planes(x, pooling), _planes(out_grad, pooling), _bounds(x, pooling)
     if pooling.pooling_type == "max":
         sums = np.bincount(_first_largest(planes, bounds).reshape(-1), incoming.reshape(-1), planes.size)
@@ -156,8 +153,6 @@ def _(x: Spec, out: Spec, out_grad: Spec, pooling: Pooling) -> Shape:
 
 @pool2d_grad.accuracy
 def _(x: Array, out_grad: Array, pooling: Pooling, chip: Chip) -> Accuracy:
-    if not x.size:
-        return EXACT_BUT_ZEROS
     magnitude = pool2d_grad.reference.function(x, out_grad, np.abs(out_grad), pooling=pooling)
     count = np.outer(*(last - first for first, last in _covering(x, pooling)))
     return _short_sums(_planes(magnitude, pooling), count, chip).mapped(lambda planes: _images(planes, pooling))

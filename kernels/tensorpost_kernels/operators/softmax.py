@@ -30,8 +30,6 @@ def softmax(x: Float, *, axis: int = -1) -> Float:
     Minus infinity gives 0, so it serves as a mask. A row that holds NaN or plus infinity, or only minus infinity, is
     NaN throughout.
     """
-    if not x.size:
-        return x
     powers = np.exp(_shifted(np.atleast_1d(x), axis))
     return np.reshape(powers / _row_sums(powers, axis), x.shape)
 
@@ -58,7 +56,7 @@ def _softmax_bounds(x: Array, axis: int, chip: Chip) -> tuple[Bound, Array]:
 
 @softmax.accuracy
 def _(x: Array, axis: int, chip: Chip) -> Bound:
-    return _softmax_bounds(np.atleast_1d(x), axis, chip)[0] if x.size else Bound()
+    return _softmax_bounds(np.atleast_1d(x), axis, chip)[0]
 
 
 @softmax.cases

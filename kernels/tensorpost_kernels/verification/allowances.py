@@ -48,7 +48,7 @@ def read_amount(value: object, field: str) -> float:
 def read_chip(precision: object, call: Call) -> Chip:
     """The chip that a request's `precision` describes. By default it computes in the call's working type."""
     keys = {key: value for key, value in _PRECISION.rekey(precision, "precision").items() if value is not None}
-    results = {spec.dtype for value in call.outputs.values() for spec in each(value)} & {*FLOATS}
+    results = {spec.dtype for spec in call.results} & {*FLOATS}
     floats = results or {spec.dtype for spec in call.tensors} & {*FLOATS}
     working: FloatType = "float64" if floats == {"float64"} else "float32"
     return Chip(
@@ -113,7 +113,7 @@ def derived_allowances(call: Call, inputs: Mapping[str, Any], chip: Chip) -> dic
 
 def _accuracies(call: Call, inputs: Mapping[str, Any], chip: Chip) -> dict[str, Any]:
     declared: Any = call.operator.accuracy_rule
-    if not any(spec.dtype in FLOATS for spec in call.tensors):
+    if not any(spec.dtype in FLOATS for spec in call.tensors) or not any(spec.size for spec in call.results):
         declared = Exact()
     elif declared is None:
         declared = _guessed(call, inputs)

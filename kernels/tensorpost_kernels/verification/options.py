@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorpost_tensors import json_codec
-from tensorpost_tensors.dims import MAX_LIST_LENGTH, read_shape, sizes, whole_number
+from tensorpost_tensors.dims import read_shape, sizes, whole_number
 from tensorpost_tensors.dtypes import DType, read_dtype
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote
 from tensorpost_tensors.names import Names
@@ -15,6 +15,7 @@ from ..declaration import Operator
 from .allowances import read_flag
 
 DEFAULT_COUNT, MAX_COUNT = 24, 1000
+_MOST_LISTED = 64
 _KEYS = Names("option", ["seed", "count", "dtype", "shape", "shapes", "attrs", "format", "special", "errors", "vary"])
 
 
@@ -93,8 +94,8 @@ def _read_shapes(operator: Operator, keys: Mapping[str, Any]) -> dict[str, Any]:
             shapes[name] = read_sizes(value, fields[name])
             continue
         several = isinstance(value, list | tuple) and value and isinstance(value[0], list | tuple | str)
-        if several and len(value) > MAX_LIST_LENGTH:
-            raise InvalidRequest(f"a list may have at most {MAX_LIST_LENGTH} tensors.", fields[name])
+        if several and len(value) > _MOST_LISTED:
+            raise InvalidRequest(f"a list may have at most {_MOST_LISTED} tensors here.", fields[name])
         shapes[name] = [read_sizes(shape, fields[name]) for shape in (value if several else [value])]
     return shapes
 

@@ -135,7 +135,7 @@ class Recipes:
             (self.operator.case_hint or elementwise)(draw)
         except InvalidRequest:
             raise
-        except (IndexError, ValueError, ZeroDivisionError) as error:
+        except (ArithmeticError, IndexError, ValueError) as error:
             if not (self.options.shapes or self.options.attrs):
                 raise
             # A hint may assume the ranks and lengths that its operator needs, and the caller's can break them.
