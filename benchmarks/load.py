@@ -163,12 +163,11 @@ def sigterm() -> Iterator[Finding]:
 def many_shapes() -> Iterator[Finding]:
     with tensorpost_server() as server, Client(server.url, retries=0) as client:
         sizes = []
-        for index in range(100_000):
-            client.ops.add(
-                np.ones((1 + index % 50, 1, 1), np.float32),
-                np.ones((1 + index // 50 % 50, 1 + index // 2500), np.float32),
-            )
-            if (index + 1) % 20_000 == 0:
+        # Shuffled, so that every stretch has the same mix of sizes and back ends.
+        for count, index in enumerate(np.random.default_rng(0).permutation(100_000), 1):
+            rows, *plane = np.add(np.unravel_index(index, (50, 50, 40)), 1)
+            client.ops.add(np.ones((rows, 1, 1), np.float32), np.ones(plane, np.float32))
+            if count % 20_000 == 0:
                 sizes.append(server.memory() // MIB)
         measured = f"{', '.join(map(str, sizes))} MiB after each 20,000"
         yield Finding("100,000 calls, no two of one shape", measured, sizes[-1] <= 1.1 * sizes[0])

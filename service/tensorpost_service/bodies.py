@@ -1,6 +1,5 @@
 """Request bodies: received within the limits into one buffer, inflated, and decoded."""
 
-import contextlib
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -83,14 +82,17 @@ async def decode_json(exchange: Exchange, text: Body) -> Any:
 
 
 async def _decode_msgpack(exchange: Exchange, body: Body) -> Any:
-    """Nearly every body is tensor data in a little structure, so memory for more is held only once it proves needed."""
-    decode = partial(msgpack_codec.decode, body, align=True)
-    with contextlib.suppress(TooLarge):
-        return await exchange.check(partial(decode, _LIGHT_STRUCTURE_BYTES))
-    exchange.is_light = False
-    limit = min(exchange.service.max_structure_bytes, msgpack_codec.MOST_DECODED_PER_BYTE * len(body))
-    exchange.hold(limit)
-    return await exchange.check(partial(decode, limit))
+    """Most bodies are tensor data in a little structure, so memory for more is held only as it proves to be needed."""
+    limit, most = _LIGHT_STRUCTURE_BYTES, exchange.service.max_structure_bytes
+    while True:
+        try:
+            return await exchange.check(partial(msgpack_codec.decode, body, limit, align=True))
+        except TooLarge:
+            if limit >= most:
+                raise
+        more = min(15 * limit, most - limit)
+        exchange.hold(more)
+        limit, exchange.is_light = limit + more, False
 
 
 def check_size(exchange: Exchange, nbytes: int, is_json: bool) -> None:

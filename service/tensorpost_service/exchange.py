@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, TypeVar
 from urllib.parse import parse_qsl
 
-from fastapi import Depends, Request
+from fastapi import Depends
 from starlette.types import Receive, Scope, Send
 
 from tensorpost_kernels.jobs import Job, never
@@ -94,6 +94,7 @@ class Exchange:
         result_bytes, scratch_bytes, work = job.cost
         self.check_limits(result_bytes, work)
         self.lap("check")
+        self.service.calls_run += 1
         if job.instant:
             self.hold(result_bytes)
             result = job.run(never)
@@ -112,12 +113,7 @@ class Exchange:
     @cached_property
     def left(self) -> asyncio.Task[None]:
         """Done once the caller has left. It reads from the connection, so it is for after the body."""
-
-        async def watch() -> None:
-            while (await self.receive())["type"] != "http.disconnect":
-                pass
-
-        return asyncio.create_task(watch())
+        return asyncio.create_task(_disconnection(self.receive))
 
     def close(self) -> None:
         if "left" in vars(self):
@@ -125,10 +121,14 @@ class Exchange:
         self.service.admission.release(self.claim)
 
 
-def _current(request: Request) -> Exchange:
-    exchange: Exchange = request.state.exchange
-    return exchange
+async def _disconnection(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
 
 
-Current = Annotated[Exchange, Depends(_current)]
-"""The first parameter of every route."""
+def _from_gateway() -> Exchange:
+    raise RuntimeError("these routes run only behind a Gateway")
+
+
+Current = Annotated[Exchange, Depends(_from_gateway)]
+"""The first parameter of every route. Marking it as a dependency keeps it out of the OpenAPI document."""

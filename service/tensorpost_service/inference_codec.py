@@ -12,7 +12,7 @@ from tensorpost_tensors.values import bytes_of
 
 from .bodies import check_size, decode_json, read_body
 from .exchange import Exchange
-from .replies import JSON, Reply
+from .replies import Reply, as_json
 
 HEADER_LENGTH = b"inference-header-content-length"
 DATATYPES: dict[DType, str] = {dtype: dtype.replace("bfloat", "bf").replace("float", "fp").upper() for dtype in ALL}
@@ -108,7 +108,7 @@ async def write_reply(exchange: Exchange, heading: dict[str, Any], outputs: list
     text = json_codec.encode(heading | {"outputs": [_describe(output) for output in outputs]})
     binary = [bytes_of(output.array) for output in outputs if output.binary]
     if not binary:
-        return Reply(text, JSON)
+        return as_json(text)
     # The header's length goes first, so this JSON cannot be encoded as it is sent.
     if values := sum(output.array.size for output in outputs if not output.binary):
         header = await exchange.on(

@@ -23,7 +23,7 @@ class Metrics:
         self._admission = admission
         self._registry = CollectorRegistry()
         common: dict[str, Any] = {"namespace": "tensorpost", "registry": self._registry}
-        summed = common | {"multiprocess_mode": "livesum"}
+        summed: dict[str, Any] = common | {"multiprocess_mode": "livesum"}
         self._calls = Counter("calls", "Requests answered.", _CALL_LABELS, **common)
         self._seconds = Histogram("call_seconds", "Time to the last byte.", _CALL_LABELS, buckets=_BUCKETS, **common)
         self._received = Counter("received_bytes", "Bytes of request bodies.", **common)

@@ -36,11 +36,18 @@ def encode(exchange: Exchange, document: object) -> Reply:
     preference = _prefers_msgpack(exchange.headers.get(b"accept", b"")[:512])
     if exchange.is_msgpack if preference is None else preference:
         return Reply(msgpack_codec.encode(document), MSGPACK)
-    return Reply(json_codec.encode(document, as_base64=wants_base64(exchange)), JSON)
+    return as_json(json_codec.encode(document, as_base64=wants_base64(exchange)))
+
+
+def as_json(text: Iterator[bytes]) -> Reply:
+    """A short text is encoded here. Of a long one only the start is, and the rest as it is sent."""
+    batches = _batches(text)
+    first = next(batches)
+    return Reply([first] if len(first) < _BATCH_BYTES else itertools.chain([first], batches), JSON)
 
 
 def wants_base64(exchange: Exchange) -> bool:
-    form = exchange.query.get("data", "list").lower()
+    form = exchange.query.get("data", "").lower() or "list"
     if form not in ("list", "base64"):
         raise InvalidRequest(f"?data= is list or base64, but got {quote(form)}.", "data")
     return form == "base64"
@@ -68,17 +75,13 @@ def _prefers_msgpack(accept: bytes) -> bool | None:
             with contextlib.suppress(ValueError):
                 weight = float(quality or 1)
                 ranks[kind] = (weight, kind is not None) if weight > 0 else (-1, False)
-    as_msgpack, as_json = (ranks.get(kind, ranks.get(None, (0, False))) for kind in (True, False))
-    return None if as_msgpack == as_json else as_msgpack > as_json
+    msgpack_rank, json_rank = (ranks.get(kind, ranks.get(None, (0, False))) for kind in (True, False))
+    return None if msgpack_rank == json_rank else msgpack_rank > json_rank
 
 
 async def send(exchange: Exchange, reply: Reply) -> None:
     """Returns once all but a little has reached the socket, so that a reply counts as memory until then."""
     pieces: Iterable[Body] = reply.pieces
-    if isinstance(pieces, Iterator):
-        batches = _batches(pieces)
-        first = next(batches)
-        pieces = [first] if len(first) < _BATCH_BYTES else itertools.chain([first], batches)
     length = sum(map(len, pieces)) if isinstance(pieces, list) else None
     await exchange.send(
         {"type": "http.response.start", "status": reply.status, "headers": _headers(exchange, reply, length)}

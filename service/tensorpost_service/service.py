@@ -1,9 +1,8 @@
 """What the requests of one worker share."""
 
-from typing import Any
-
 from tensorpost_kernels import machine
 from tensorpost_kernels.cache import BoundedCache
+from tensorpost_kernels.programs import Program
 from tensorpost_tensors import buffers
 
 from .admission import Admission
@@ -11,7 +10,7 @@ from .metrics import Metrics
 from .settings import Settings
 from .store import open_store
 
-_MOST_POOLED_BYTES = 256 * 2**20
+_MOST_POOLED_BYTES = 2**30
 
 
 class Service:
@@ -25,10 +24,10 @@ class Service:
 
         sixteenth = settings.max_memory // settings.workers // 16
         buffers.max_idle_bytes = min(sixteenth, _MOST_POOLED_BYTES)
-        self.programs: BoundedCache[Any] = BoundedCache(2 * sixteenth)
+        self.programs: BoundedCache[Program] = BoundedCache(2 * sixteenth)
         self.admission = Admission(12 * sixteenth, sixteenth, threads, settings.max_queue)
         self.max_structure_bytes = min(4 * settings.max_json, 4 * sixteenth)
 
         self.metrics = Metrics(self.admission)
-        self.admitted = 0
+        self.admitted = self.calls_run = 0
         self.draining = False

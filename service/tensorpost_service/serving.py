@@ -19,6 +19,7 @@ from prometheus_client.multiprocess import mark_process_dead
 from threadpoolctl import threadpool_limits
 
 from tensorpost_kernels import machine
+from tensorpost_tensors import buffers
 
 from .app import describe_routes
 from .gateway import Gateway
@@ -30,6 +31,7 @@ from .settings import Settings
 from .store import open_store
 
 _BACKLOG = 2048
+_TICKS_TO_IDLE = 100  # ten seconds
 _SWITCH_SECONDS = 0.0002  # how long the event loop may have to wait for the GIL
 
 
@@ -77,6 +79,7 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self.service = service
         self.closes_at = 0.0
+        self.calls_seen = 0
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if not self.service.draining:
@@ -88,6 +91,10 @@ class _Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         await super().on_tick(counter)
         self.service.metrics.sample()
+        if counter % _TICKS_TO_IDLE == 0:
+            if self.calls_seen == self.service.calls_run:
+                buffers.release_idle()
+            self.calls_seen = self.service.calls_run
         if (
             (supervisor := multiprocessing.parent_process())
             and self.service.settings.workers > 1

@@ -56,38 +56,52 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="TENSORPOST_", env_ignore_empty=True, hide_input_in_errors=True)
 
-    host: str = Field("127.0.0.1", description="The address to listen on. Beyond loopback it needs a key or --no-auth.")
-    port: int = Field(8000, ge=0, le=65535, description="The port to listen on. 0 takes a free one.")
-    workers: int = Field(1, ge=1, description="Processes, which divide the threads and the memory among them.")
-    threads: int | None = Field(None, ge=1, description="Threads for kernels, in all. Default: the usable cores.")
+    host: str = Field(
+        default="127.0.0.1", description="The address to listen on. Beyond loopback it needs a key or --no-auth."
+    )
+    port: int = Field(default=8000, ge=0, le=65535, description="The port to listen on. 0 takes a free one.")
+    workers: int = Field(default=1, ge=1, description="Processes, which divide the threads and the memory among them.")
+    threads: int | None = Field(
+        default=None, ge=1, description="Threads for kernels, in all. Default: the usable cores."
+    )
     store: str = Field(
         default_factory=lambda: str(platformdirs.user_data_path("tensorpost") / "store"),
         description="The folder or s3:// URL for stored tensors and programs. Default: in the user's data folder.",
     )
 
-    api_key: SecretStr | None = Field(None, description="The key that callers send as Authorization: Bearer KEY.")
-    no_auth: bool = Field(False, description="Listen beyond loopback without a key.")
-    allow_origin: Annotated[list[str], NoDecode] = Field([], description="A site whose pages may call. Repeatable.")
-    tls_cert: FilePath | None = Field(None, description="Serve HTTPS with this PEM certificate chain.")
-    tls_key: FilePath | None = Field(None, description="The certificate's private key, if it is in its own file.")
+    api_key: SecretStr | None = Field(
+        default=None, description="The key that callers send as Authorization: Bearer KEY."
+    )
+    no_auth: bool = Field(default=False, description="Listen beyond loopback without a key.")
+    allow_origin: Annotated[list[str], NoDecode] = Field(
+        default=[], description="A site whose pages may call. Repeatable."
+    )
+    tls_cert: FilePath | None = Field(default=None, description="Serve HTTPS with this PEM certificate chain.")
+    tls_key: FilePath | None = Field(
+        default=None, description="The certificate's private key, if it is in its own file."
+    )
 
-    max_body: Size = Field("1GiB", description="The largest request body, after any inflating.")  # type: ignore[assignment]
-    max_json: Size = Field("32MiB", description="The largest JSON body.")  # type: ignore[assignment]
+    max_body: Size = Field(default=2**30, description="The largest request body, after any inflating.")
+    max_json: Size = Field(default=32 * 2**20, description="The largest JSON body.")
     max_result: Size = Field(
         default_factory=lambda given: given.get("max_body", 1),
         description="The most bytes of tensors that one call may produce. Default: as --max-body.",
     )
-    max_work: float = Field(4e12, gt=0, allow_inf_nan=False, description="The most arithmetic operations in one call.")
+    max_work: float = Field(
+        default=4e12, gt=0, allow_inf_nan=False, description="The most arithmetic operations in one call."
+    )
     max_memory: Size = Field(
         default_factory=lambda: _usable_memory() // 2,
         description="The memory for all requests together. Default: half of the container's or the machine's.",
     )
-    max_store: Size = Field("64GiB", description="The most that the store may hold.")  # type: ignore[assignment]
-    max_queue: int = Field(64, ge=0, description="How many large calls may wait in each worker.")
+    max_store: Size = Field(default=64 * 2**30, description="The most that the store may hold.")
+    max_queue: int = Field(default=64, ge=0, description="How many large calls may wait in each worker.")
 
-    client_timeout: float = Field(10, gt=0, description="Seconds that a client may idle, or take over one MiB.")
-    shutdown_delay: float = Field(1, ge=0, description="The least seconds that /readyz fails before the port closes.")
-    log_level: Literal["info", "warning", "error"] = Field("info", description="info, warning or error.")
+    client_timeout: float = Field(default=10, gt=0, description="Seconds that a client may idle, or take over one MiB.")
+    shutdown_delay: float = Field(
+        default=1, ge=0, description="The least seconds that /readyz fails before the port closes."
+    )
+    log_level: Literal["info", "warning", "error"] = Field(default="info", description="info, warning or error.")
 
     @field_validator("port", mode="before")
     @classmethod

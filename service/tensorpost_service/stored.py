@@ -142,7 +142,7 @@ def _check_targets(targets: Mapping[str, Any], specs: Mapping[str, Any], max_sto
 
 def read_page(exchange: Exchange) -> tuple[str, int]:
     """The `after` and `limit` of a listing."""
-    limit = exchange.query.get("limit", str(MAX_PAGE))
+    limit = exchange.query.get("limit") or str(MAX_PAGE)
     if not (limit.isascii() and limit.isdecimal() and len(limit) < 20 and int(limit)):
         raise InvalidRequest(f"?limit= is a whole number from 1 up, but got {quote(limit)}.", "limit")
     return exchange.query.get("after", ""), min(int(limit), MAX_PAGE)

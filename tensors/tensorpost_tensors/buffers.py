@@ -41,6 +41,11 @@ def empty_bytes(count: int) -> memoryview:
     return empty((count,), np.dtype(np.uint8)).data
 
 
+def release_idle() -> None:
+    """Give the blocks that wait for reuse back to the system."""
+    _idle.clear()
+
+
 class Aligner:
     """Gives aligned views of a received body's parts, by moving them toward its start over what has been read.
 

@@ -15,8 +15,6 @@ from .errors import InvalidRequest, MalformedBody, TooLarge, quote
 from .values import Formatted, Ref, bytes_of, document_of
 
 MAX_NESTING = 48
-MOST_DECODED_PER_BYTE = 256
-"""No body counts for more than this many times its size against `max_structure_bytes`."""
 
 _DECODED_BYTES = {str: (48, 4), bytes: (192, 0), list: (192, 48), dict: (192, 96)}  # for the whole, and for each item
 _ALIGNMENT = 64
@@ -72,6 +70,7 @@ class _Reader:
     def read(self, depth: int) -> Any:
         body, start = self.body, self.position + 1
         marker = body[start - 1]
+        kind: type
         if 0x80 <= marker < 0xC0:
             kind, count = (str, marker & 0x1F) if marker >= 0xA0 else (list if marker >= 0x90 else dict, marker & 0x0F)
         elif marker in _COUNTED:

@@ -1,6 +1,6 @@
 """Coverage-guided fuzzing of our parsers, through the application: python -m tests.service.fuzz -max_total_time=120
 
-It needs `atheris`. `test_mutations.py` drives the same target with seeded mutations, and keeps what this has found.
+It needs `atheris`. `test_mutations.py` drives the same target with seeded mutations.
 """
 
 import asyncio

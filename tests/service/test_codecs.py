@@ -103,7 +103,7 @@ def test_the_stated_memory_bounds_what_decoding_takes(item):
             tracemalloc.stop()
 
     body = msgpack.packb([item] * 5000)
-    taken = peak(lambda: msgpack_codec.decode(body, msgpack_codec.MOST_DECODED_PER_BYTE * len(body)))
+    taken = peak(lambda: msgpack_codec.decode(body))
     with pytest.raises(TooLarge):
         msgpack_codec.decode(body, taken)
     if item != b"":

@@ -1,5 +1,7 @@
 """The command line. Each module gives its `COMMANDS`, and imports what is heavy only when one runs."""
 
+from collections.abc import Callable
+
 import typer
 
 from . import offline, serve, upload
@@ -11,11 +13,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback()(lambda: None)
-for command in [
-    *serve.COMMANDS,
-    *offline.COMMANDS,
-    *upload.COMMANDS,
-]:
+_COMMANDS: list[Callable[..., None]] = [*serve.COMMANDS, *offline.COMMANDS, *upload.COMMANDS]
+for command in _COMMANDS:
     app.command()(command)
 
 

@@ -5,7 +5,7 @@ import os
 from typing import Annotated, Any, NoReturn
 
 import typer
-from pydantic import ValidationError
+from pydantic import ByteSize, ValidationError
 from pydantic.fields import FieldInfo
 
 from ..settings import Settings
@@ -46,12 +46,19 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _as_typed(value: Any, metavar: str) -> str:
+    if metavar == "SIZE":
+        return ByteSize(value).human_readable().replace(".0", "")
+    return value if isinstance(value, str) else f"{value:g}"
+
+
 def _option(name: str, field: FieldInfo) -> inspect.Parameter:
     """Values stay text here, for `Settings` to read flags and variables alike."""
     kind: Any = bool if field.annotation is bool else list[str] if field.annotation == list[str] else str
-    default = f"{field.default:g}" if isinstance(field.default, float) else str(field.default)
-    shown = kind is str and not field.default_factory and field.default is not None and default
-    option = typer.Option(_flag(name), help=field.description, metavar=_METAVARS.get(name, "N"), show_default=shown)
+    metavar = _METAVARS.get(name, "N")
+    has_default = kind is str and not field.default_factory and field.default is not None
+    shown = has_default and _as_typed(field.default, metavar)
+    option = typer.Option(_flag(name), help=field.description, metavar=metavar, show_default=shown)
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
     )

@@ -37,7 +37,8 @@ async def verify_result(exchange: Current, op: OperatorName) -> Any:
 async def make_cases(exchange: Current, op: OperatorName) -> Any:
     """Seeded test vectors for an operator, aimed at its edges."""
     operator = use_operator(exchange, op)
-    options = {name: value for name, value in exchange.query.items() if name != "data"}
+    # A blank is as good as absent, except that for `vary` it is the empty list.
+    options = {name: value for name, value in exchange.query.items() if name != "data" and (value or name == "vary")}
     job = await exchange.on(exchange.service.admission.parsing, partial(prepare_cases, operator.name, options))
     cases = await exchange.run(job)
     return await exchange.on(exchange.service.admission.parsing, partial(replies.encode, exchange, cases))
