@@ -1,6 +1,6 @@
 """An operator's attributes: their types, read from annotations, and their values, read from requests."""
 
-import struct
+import pickle
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from inspect import Parameter
@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import numpy as np
 
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, Dim, Symbol, whole_number
-from tensorpost_tensors.dtypes import ALL, find_dtype, read_dtype
+from tensorpost_tensors.dtypes import ALL, read_dtype
 from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.literals import read_number, round_number
 from tensorpost_tensors.names import suggest
@@ -125,21 +125,12 @@ _READERS: dict[str, Callable[[object, str], Any]] = {
 }
 
 
-def exact_key(value: object, depth: int = 0) -> Hashable:
-    """A key under which only attributes of equal type and bits meet: 0.0 is not -0.0, and 1 is not true.
+def exact_key(*values: object) -> Hashable:
+    """A key under which only values of equal type and bits meet: 0.0 is not -0.0, and 1 is not true.
 
-    What no attribute could be gets a key that equals no other, and is left for `Attribute.read` to refuse.
+    A pickle is such a key, quick to make and never loaded. What cannot be pickled gets a key that equals no other.
     """
-    if value is None or type(value) is str:
-        return value
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, float):
-        return struct.pack("d", value)
-    if isinstance(value, int):
-        return (bool, value) if isinstance(value, bool) else value
-    if isinstance(value, Mapping) and depth == 0:
-        return (dict, *[(name, exact_key(item, 1)) for name, item in value.items()])
-    if isinstance(value, list | tuple) and depth < 2 and len(value) <= MAX_LIST_LENGTH:
-        return (list, *[exact_key(item, 2) for item in value])
-    return (np.dtype, dtype) if (dtype := find_dtype(value)) else object()
+    try:
+        return pickle.dumps(values)
+    except Exception:
+        return object()

@@ -1,12 +1,13 @@
 """The one path of a call: read, bind, choose a kernel, run."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec, size
+from tensorpost_tensors.dtypes import NAMES
 from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.literals import Bare
 from tensorpost_tensors.names import suggest
@@ -115,7 +116,7 @@ def plan_for(
 ) -> Plan:
     """The plan for a call whose sizes are all known, from the cache if it is there."""
     described = [(name, *value) if isinstance(value, list) else (name, value) for name, value in operands.items()]
-    key = (operator, *described, exact_key(attrs), exact_key(backend), exact_key(outputs))
+    key = (operator, *described, exact_key(attrs, backend, outputs))
     return PLANS.get(
         key,
         lambda: Plan(bind(operator, operands, attrs, outputs), backend),
@@ -131,7 +132,12 @@ def read_inputs(
     operands: dict[str, Operand | list[Operand]] = {}
     for name, value in operator.input_names.rekey(inputs, "inputs").items():
         field, kind = f"inputs.{name}", operator.inputs[name].kind
-        if kind == "list":
+        if type(value) is np.ndarray and kind != "list" and value.flags.aligned and value.dtype in NAMES:
+            tensors[name], operands[name] = (
+                value,
+                _plain_operand(value.dtype, value.shape),
+            )  # the usual case
+        elif kind == "list":
             items = value if isinstance(value, list | tuple) and not isinstance(value, Spec) else [value]
             if len(items) > MAX_LIST_LENGTH:
                 raise InvalidRequest(
@@ -143,6 +149,11 @@ def read_inputs(
             tensors[name] = read(value, field)
             operands[name] = operand_of(tensors[name], field)
     return tensors, operands
+
+
+@lru_cache(maxsize=1024)
+def _plain_operand(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Operand:
+    return Operand(Spec(NAMES[dtype], shape))
 
 
 def operand_of(tensor: Any, field: str) -> Operand:

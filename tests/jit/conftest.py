@@ -11,7 +11,7 @@ POISON = 0xFF  # NaN in every float dtype, so reading memory that nothing wrote 
 
 @pytest.fixture(autouse=True, scope="module")
 def guarded_memory():
-    """Every result and workspace lies between guard bytes, which are checked when the next one is made and at the end."""
+    """Every result and workspace lies between guard bytes, checked when the next one is made and at the end."""
     blocks = []
 
     def check():

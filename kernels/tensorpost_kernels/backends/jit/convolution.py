@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorpost_tensors.dims import product, size, sizes
+from tensorpost_tensors.dims import Dim, product, size, sizes
 from tensorpost_tensors.dtypes import Array, convert
 
 from ...binding import Call
@@ -24,7 +24,7 @@ from .images import channels_first, new_images, new_result
 from .native.tape import empty
 from .native.vectors import LANES
 from .operands import Left, Right
-from .patches import Sweep, can_skip_padding, patches, unpadded_patches
+from .patches import CHUNK_BYTES, Sweep, can_skip_padding, patches, unpadded_patches
 
 _MOST_PHASES = 64
 _MOST_PADDING = 16  # times the size of an image and its result together
@@ -35,10 +35,14 @@ def _axes(call: Call) -> list[Axis]:
     return conv.axes(call.inputs["input"].shape, call.inputs["filter"].shape)
 
 
+def _padded_area(call: Call) -> Dim:
+    return product(axis.extent + axis.before + axis.after + axis.dilation * (axis.size - 1) for axis in _axes(call))
+
+
 def _declines(call: Call) -> str | None:
     axes = _axes(call)
-    padded = product(axis.extent + axis.before + axis.after + axis.dilation * (axis.size - 1) for axis in axes)
-    if padded > _MOST_PADDING * (product(axis.extent for axis in axes) + product(axis.out for axis in axes)) + 4096:
+    areas = product(axis.extent for axis in axes) + product(axis.out for axis in axes)
+    if _padded_area(call) > _MOST_PADDING * areas + 4096:
         return "the padded image would be far larger than the image and the result"
     if "input_grad" in call.outputs and math.prod(axis.stride for axis in axes) > _MOST_PHASES:
         return f"for input_grad it takes strides that multiply to at most {_MOST_PHASES}"
@@ -46,17 +50,18 @@ def _declines(call: Call) -> str | None:
 
 
 def _scratch(call: Call) -> int:
-    """A padded chunk of images on each side, with its tables, the packed filter, and gradients with channels last."""
+    """A padded chunk of images with its tables, copies of the filter, and images whose layout has to change."""
     filters, per_group, *taps = sizes(call.inputs["filter"].shape)
-    groups, axes = call.attrs["groups"], [sizes(axis) for axis in _axes(call)]
-    area = math.prod(
-        extent + before + after + dilation * (taps - 1) for extent, taps, _, dilation, before, after, _ in axes
-    )
-    padded = max(8 << 20, 4 * area * (per_group * groups + filters + 20))
-    packed = 12 * math.prod(taps) * (per_group + LANES) * (filters + groups * LANES)
-    gradients = 4 * sum(size(spec.size) for spec in call.tensors) if "output_grad" in call.inputs else 0
+    groups: int = call.attrs["groups"]
+    area = size(_padded_area(call))
+    padded = 2 * CHUNK_BYTES + 4 * area * (per_group * groups + filters + 4 * LANES)
+    packed = 16 * math.prod(taps) * (per_group + LANES) * (filters + groups * LANES)
+    images = 4 * sum(size(spec.size) for spec in call.tensors)
     return (
-        padded + packed + gradients + threads() * (SCRATCH_BYTES_PER_THREAD + 12 * LANES * area * depthwise.takes(call))
+        padded
+        + packed
+        + images
+        + threads() * (12 * LANES * area if depthwise.takes(call) else SCRATCH_BYTES_PER_THREAD)
     )
 
 
@@ -89,7 +94,7 @@ def _build(group: Group, values: Values) -> Values:
         _correlate(images, contiguous(filter).reshape(conv.groups, len(filter) // conv.groups, -1), sweeps, target)
         return {name: result}
     # In a program the result keeps its channels last in memory, which is how the next convolution wants it.
-    positions, is_constant = math.prod(sweep.count for sweep in sweeps), group.is_constant("filter")
+    positions, is_constant = math.prod(sweep.positions for sweep in sweeps), group.is_constant("filter")
     skips = (
         is_constant
         and can_skip_padding(filter.shape[1], sweeps)
@@ -176,7 +181,9 @@ def _input_gradient(call: Call, input: Array, filter: Array, incoming: Array) ->
         by_group = contiguous(filter[..., *taps]).reshape(conv.groups, len(filter) // conv.groups, per_group, -1)
         weights = contiguous(by_group.swapaxes(1, 2)).reshape(conv.groups, per_group, -1)
         if is_strided:
-            part = new_images((batch, channels, *(sweep.count for sweep in sweeps)), dtype, channels_last=not is_planar)
+            part = new_images(
+                (batch, channels, *(sweep.positions for sweep in sweeps)), dtype, channels_last=not is_planar
+            )
             _correlate(incoming, weights, sweeps, part)
             copy(result[..., *positions], part)
         else:

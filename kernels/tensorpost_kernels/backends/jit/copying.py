@@ -102,7 +102,7 @@ def _copy_blocks(
 ) -> None:
     """Each task copies a `batch` of blocks, each `height` by `width`. A transposition goes in squares of `side`."""
     grid = [axis.extent for axis in outer[1:]] + [ceil_div(rows.extent, height), ceil_div(columns.extent, width)]
-    for block in loop(task.index * batch, smaller((task.index + 1) * batch, blocks)):
+    for block in loop(task.number * batch, smaller((task.number + 1) * batch, blocks)):
         *position, row, column = unravel(block, grid)
         row, column = row * height, column * width
         steps = list(zip([*position, row, column], [*outer, rows, columns], strict=True))

@@ -124,7 +124,7 @@ def build_gradients(call: Call, inputs: Mapping[str, Array], axes: list[Axis]) -
 
 
 def _load_incoming(task: Task, strip: Strip, incoming: Images, window: _Window, padded_rows: Value) -> Pointer:
-    gradients = task.scratch + padded_rows * window.pitch * LANES
+    gradients: Pointer = task.scratch + padded_rows * window.pitch * LANES
     strip.load(gradients, incoming, 0, incoming.height * incoming.width)
     return gradients
 
@@ -157,7 +157,7 @@ def _filter_gradient(
     strip, padded = Strip.of(task, images), task.scratch
     gradients = _load_incoming(task, strip, incoming, window, padded_rows)
     window.load(padded, strip, images, constant(0), padded_rows)
-    sums = by_image + task.index * window.tap_count * LANES
+    sums = by_image + task.number * window.tap_count * LANES
     clear(sums, window.tap_count * LANES)
     for row in loop(incoming.height):
         for tap in loop(window.tap_count):

@@ -94,7 +94,7 @@ def _map(
     dtypes = [pointer.dtype for pointer in inputs] + [step.dtype for step in expression.steps]
     widest = max(4 if dtype in HALVES else NUMPY[dtype].itemsize for dtype in dtypes)
     lanes = 2 * LANES * 4 // widest  # two registers at a time hide the latency of long formulas
-    band, part = unravel(task.index, [ceil_div(length, _TASK_ELEMENTS)])
+    band, part = unravel(task.number, [ceil_div(length, _TASK_ELEMENTS)])
     first_row, end_row = band * height, smaller((band + 1) * height, row_count)
     start, stop = part * _TASK_ELEMENTS, smaller((part + 1) * _TASK_ELEMENTS, length)
     # Only a step along an outer axis needs divisions.

@@ -108,8 +108,8 @@ def prefetch_row(sink: Sink, finish: Finish, matrix: Value, row: Value, first_co
     """Ask for one row's share of what `store_sums` will touch, so that it arrives while the multipliers are busy."""
     row, left = sink.first_row + row, matrix * sink.matrix_step + first_column
     if sink.lines is not None:
-        line, column = unravel(first_column, [sink.lines.pitch])
-        left = sink.lines.matrices[matrix] + line * sink.lines.width + column
+        line, within = unravel(first_column, [sink.lines.pitch])
+        left = sink.lines.matrices[matrix] + line * sink.lines.width + within
     if sink.plane is None:
         read = [operand for operand, reach in zip(sink.operands, finish.reaches, strict=True) if reach == "element"]
         for pointer in (*sink.outputs, *read):

@@ -114,6 +114,6 @@ def _broadcast_shape(call: Call, parameter: str, spec: Spec) -> tuple[int, ...]:
     if spec.size == 1:
         return ()
     if call.operator is batch_norm and parameter != "x":
-        rank = call.inputs["x"].ndim
+        rank: int = call.inputs["x"].ndim
         return sizes(spec.shape) + (1,) * (rank - 1 - channel_axis(call.attrs["data_layout"], rank))
     return sizes(spec.shape)

@@ -6,7 +6,20 @@ from typing import Any, NamedTuple
 from ...machine import threads
 from .epilogue import PLAIN, Finish, Sink, prefetch_row, store_sums
 from .microkernel import ROW_MULTIPLE, SUMS_PITCH, Block, Panel, Rows, multiply_block
-from .native.ir import Index, Value, Variable, constant, loop, multiply_add, pieces, select, smaller, unravel, when
+from .native.ir import (
+    Index,
+    Value,
+    Variable,
+    constant,
+    larger,
+    loop,
+    multiply_add,
+    pieces,
+    select,
+    smaller,
+    unravel,
+    when,
+)
 from .native.launch import NativeKernel, Task, Tasks, ceil_div, round_up
 from .native.vectors import LANES, Pointer, clear, copy_rows, copy_transposed, vectors
 from .operands import MOST_ROWS_TO_PACK_IN_TASKS, Left, Right, even_part, panel_width
@@ -24,7 +37,6 @@ class _Cut(NamedTuple):
     block_rows: Any
     block_terms: Any
     panel_width: Any
-    threads: Any
 
 
 def multiply(left: Left, right: Right, sink: Sink, finish: Finish = PLAIN) -> None:
@@ -34,16 +46,16 @@ def multiply(left: Left, right: Right, sink: Sink, finish: Finish = PLAIN) -> No
     if layout == "rows" and rows <= _FEW_ROWS and right.columns > width:
         width = round_up(even_part(right.columns, min(_FEW_ROWS_PITCH, max(256, right.columns // threads()))), LANES)
         tasks = Tasks(count * ceil_div(right.columns, width), 4 * work, rows * _FEW_ROWS_PITCH)
-        _multiply_few_rows(tasks, left, right, _Cut(rows, terms, rows, terms, width, 0), sink, finish=finish)
+        _multiply_few_rows(tasks, left, right, _Cut(rows, terms, rows, terms, width), sink, finish=finish)
         return
     strips, packs = count * ceil_div(right.columns, width), layout in ("rows", "columns")
     # How rows are shared out changes no bit, so it may depend on the threads.
     bands = max(
         ceil_div(rows, MOST_ROWS_TO_PACK_IN_TASKS if packs else _BLOCK_ROWS),
-        min(ceil_div(4 * threads(), strips), rows // (2 * ROW_MULTIPLE)),
+        min(ceil_div(8 * threads(), strips), rows // (2 * ROW_MULTIPLE)),
     )
     block_rows = round_up(ceil_div(rows, bands), ROW_MULTIPLE)
-    cut = _Cut(rows, terms, block_rows, even_part(left.run or terms, _BLOCK_TERMS), width, threads())
+    cut = _Cut(rows, terms, block_rows, even_part(terms, _BLOCK_TERMS), width)
     # The sums with a spare row, and then either a packed block or two lists of rows.
     scratch = (block_rows + 1) * SUMS_PITCH + (cut.block_terms * width if packs else 4 * block_rows + 4)
     _multiply(
@@ -55,17 +67,17 @@ def multiply(left: Left, right: Right, sink: Sink, finish: Finish = PLAIN) -> No
 def _multiply(task: Task, left: Left, right: Right, cut: _Cut, sink: Sink, *, layout: str, finish: Finish) -> None:
     """A task is a band of rows times one panel. Neighbouring tasks share their rows."""
     width, strips = cut.panel_width, ceil_div(right.columns, cut.panel_width)
-    matrix, band, strip = unravel(task.index, [ceil_div(cut.rows, cut.block_rows), strips])
+    matrix, band, strip = unravel(task.number, [ceil_div(cut.rows, cut.block_rows), strips])
     top, first_column = band * cut.block_rows, strip * width
     row_count, columns = smaller(cut.rows - top, cut.block_rows), smaller(right.columns - first_column, width)
     sums, spare = task.scratch, task.scratch + (cut.block_rows + 1) * SUMS_PITCH
     source = right.data + right.matrices[matrix]
 
     def panel_for(k: Value, terms: Value, is_last: Value) -> Panel:
-        # After its last block, a task fetches for the one that its thread is likely to get next.
-        next_k, next_strip = select(is_last, 0, k + terms), (strip + select(is_last, cut.threads, 0)) % strips
+        # After its last block, a task fetches for the next task.
+        next_k, next_strip = select(is_last, 0, k + terms), (strip + select(is_last, 1, 0)) % strips
         if layout == "shifted":
-            shifts, here, ahead = right.pitch + k, source + first_column, source + (strip + cut.threads) * width
+            shifts, here, ahead = right.pitch + k, source + first_column, source + (strip + 1) * width
             return Panel(lambda k: here + shifts[k], lambda k: ahead + shifts[k])
         panel, upcoming, pitch = spare, spare, width
         if layout == "packed":
@@ -105,13 +117,14 @@ def _blocks(
     clear(sums, (row_count + 1) * SUMS_PITCH)
     starts = Pointer("int64", spare.name)
     places = starts + (cut.block_rows + 1)
-    for run in loop(cut.terms // left.run):
+    for bit in loop(cut.terms // left.run + 1):
         listed = Variable(0)
         for row in loop(row_count):
             starts[listed.value], places[listed.value] = left.rows[top + row], row * SUMS_PITCH
-            listed.value += (left.present[top + row] >> run) & 1
+            listed.value += (left.present[top + row] >> bit) & 1
         places[listed.value] = row_count * SUMS_PITCH
-        for k, terms in pieces(run * left.run, (run + 1) * left.run, cut.block_terms):
+        start, stop = larger(bit - 1, 0) * left.run, select(bit.equals(0), cut.terms, bit * left.run)
+        for k, terms in pieces(start, stop, cut.block_terms):
             yield k, terms, Rows(starts, listed.value, lambda row: sums + places[row]), constant(0, "bool")
 
 
@@ -125,7 +138,7 @@ def _clear_last_vector(panel: Pointer, width: Value, terms: Value, columns: Valu
 @NativeKernel
 def _multiply_few_rows(task: Task, left: Left, right: Right, cut: _Cut, sink: Sink, *, finish: Finish) -> None:
     """With so few rows the time goes into reading the right operand, so that is read unpacked, in long runs."""
-    matrix, strip = unravel(task.index, [ceil_div(right.columns, cut.panel_width)])
+    matrix, strip = unravel(task.number, [ceil_div(right.columns, cut.panel_width)])
     first_column, sums = strip * cut.panel_width, task.scratch
     columns = smaller(right.columns - first_column, cut.panel_width)
     source = right.data + (right.matrices[matrix] + first_column)

@@ -6,6 +6,8 @@ outputs. It runs once, while a tape records it, so it may look at shapes and mak
 
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from tensorpost_tensors.dims import Spec, size
@@ -29,6 +31,7 @@ Values = Mapping[Any, Array]
 Build = Callable[["Group", Values], Values]
 
 _compiled_groups: set[Hashable] = set()
+_bytes_of = attrgetter("nbytes")
 _tapes: BoundedCache[Tape] = BoundedCache(64 * 1024 * 1024)  # of calls outside programs, weighed by their tables
 
 
@@ -43,13 +46,13 @@ class Link(NamedTuple):
     def of(cls, call: Call) -> "Link":
         """A call by itself, whose values are named after its inputs and outputs."""
 
-        def names(side: str, specs: Mapping[str, Any]) -> dict[str, Any]:
+        def names(prefix: str, specs: Mapping[str, Any]) -> dict[str, Any]:
             return {
-                port: [(side, port, at) for at in range(len(spec))] if isinstance(spec, list) else (side, port)
+                port: [f"{prefix}{port}[{at}]" for at in range(len(spec))] if isinstance(spec, list) else prefix + port
                 for port, spec in specs.items()
             }
 
-        return cls(call, names("input", call.inputs), names("output", call.outputs))
+        return cls(call, names("inputs.", call.inputs), names("", call.outputs))
 
     def named(self, outputs: Mapping[str, Any]) -> dict[Any, Any]:
         """Whatever stands for each output, under the names of the values."""
@@ -159,9 +162,14 @@ def _prepare_alone(call: Call) -> Runner:
     link = Link.of(call)
     group = Group([link], link.named(call.outputs))
 
+    make_tape, ports = partial(record, [group], group.gives, {}), list(call.inputs)
+    has_lists = any(isinstance(spec, list) for spec in (*call.inputs.values(), *call.outputs.values()))
+
     def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
-        tape = _tapes.get(call, lambda: record([group], group.gives, {}), lambda tape: tape.nbytes)
-        return _by_port(link.writes, tape([contiguous(array) for port in call.inputs for array in each(inputs[port])]))
+        tape = _tapes.get(call, make_tape, _bytes_of)
+        if has_lists:
+            return _by_port(link.writes, tape([contiguous(array) for port in ports for array in each(inputs[port])]))
+        return tape([contiguous(inputs[port]) for port in ports])
 
     return run
 

@@ -43,9 +43,10 @@ class Images(NamedTuple):
     @classmethod
     def of(cls, images: Array) -> "Images":
         """From an array `[batch, channel, row, column]`, which is copied only if it is in neither layout."""
+        _, channels, height, width = images.shape
         if not images.flags.c_contiguous and images.transpose(0, 2, 3, 1).flags.c_contiguous:
-            return cls(images, *images.shape[1:], 1)
-        return cls(contiguous(images), *images.shape[1:], None)
+            return cls(images, channels, height, width, 1)
+        return cls(contiguous(images), channels, height, width, None)
 
 
 class Strip(NamedTuple):
@@ -58,7 +59,7 @@ class Strip(NamedTuple):
 
     @classmethod
     def of(cls, task: Task, images: Images, bands: Index = 1) -> "Strip":
-        image, block, band = unravel(task.index, [ceil_div(images.channels, LANES), bands])
+        image, block, band = unravel(task.number, [ceil_div(images.channels, LANES), bands])
         return cls(image, block * LANES, smaller(images.channels - block * LANES, LANES), band)
 
     def load(self, scratch: Pointer, images: Images, first_pixel: Index, count: Index) -> None:

@@ -18,8 +18,8 @@ MOST_ROWS_TO_PACK_IN_TASKS = 1024  # with more, one packing pass for all tasks i
 class Left(NamedTuple):
     """Element `[matrix, row, k]` is `data[matrices[matrix] + rows[row] + terms[k]]`. `data` is float32.
 
-    With `present`, the terms come in equal runs of `run`. Bit `r` of `present[row]` says whether a row has run `r`; a
-    run that it lacks counts as zeros, and is neither read nor multiplied.
+    With `present`, the terms come in equal runs of `run`, and a row may lack some, which then count as zeros and are
+    neither read nor multiplied. Bit `r + 1` of `present[row]` says that it has run `r`; bit 0 alone, that it has all.
     """
 
     data: Any

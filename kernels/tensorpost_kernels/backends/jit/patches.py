@@ -15,13 +15,14 @@ from .operands import Left, offsets, outer_sums
 
 CHUNK_BYTES = 4 * 1024 * 1024  # images are padded a few at a time, so that the copy is still cached when it is read
 _TABLE_ROWS = 8192
+_SHORT_RUN = 128
 
 
 class Sweep(NamedTuple):
-    """Along an axis of `extent`, tap `j` of position `o < count` reads `o * step + shifts[j]`, or 0 outside."""
+    """Along an axis of `extent`, tap `j` of position `o < positions` reads `o * step + shifts[j]`, or 0 outside."""
 
     extent: int
-    count: int
+    positions: int
     step: int
     shifts: Sequence[int]
 
@@ -31,7 +32,7 @@ class Sweep(NamedTuple):
 
     @property
     def padded(self) -> int:
-        return self.before + max(self.extent, (self.count - 1) * self.step + max(self.shifts) + 1)
+        return self.before + max(self.extent, (self.positions - 1) * self.step + max(self.shifts) + 1)
 
 
 def patches(
@@ -70,13 +71,13 @@ def _tables(images: Array, groups: int, sweeps: Sequence[Sweep], *, padded: bool
     image, channel, *spatial = element_strides(images)
     axes = list(zip(sweeps, spatial, strict=True))
     taps = outer_sums(*((np.array(sweep.shifts) + sweep.before * padded) * stride for sweep, stride in axes))
-    steps = [(sweep.count, sweep.step * stride * (sweep.count > 1)) for sweep, stride in axes]
+    steps = [(sweep.positions, sweep.step * stride * (sweep.positions > 1)) for sweep, stride in axes]
     return offsets((groups, images.shape[1] // groups * channel)), offsets((len(images), image), *steps), taps
 
 
 def can_skip_padding(channels_per_group: int, sweeps: Sequence[Sweep]) -> bool:
     is_padded = any(sweep.padded > sweep.extent for sweep in sweeps)
-    return is_padded and channels_per_group >= 32 and math.prod(len(sweep.shifts) for sweep in sweeps) < 64
+    return is_padded and channels_per_group >= 32 and math.prod(len(sweep.shifts) for sweep in sweeps) < 63
 
 
 def unpadded_patches(images: Array, groups: int, sweeps: Sequence[Sweep]) -> Iterator[tuple[slice, Left]]:
@@ -85,14 +86,16 @@ def unpadded_patches(images: Array, groups: int, sweeps: Sequence[Sweep]) -> Ite
     That saves the copy and, on a small image, up to a fifth of the products. It is only right for finite weights.
     """
     images = np.moveaxis(contiguous(np.moveaxis(images, 1, -1), "float32"), -1, 1)
-    positions, per_group = math.prod(sweep.count for sweep in sweeps), images.shape[1] // groups
+    positions, per_group = math.prod(sweep.positions for sweep in sweeps), images.shape[1] // groups
     step = min(len(images), max(1, _TABLE_ROWS // positions))
     matrices, rows, taps = _tables(images[:step], groups, sweeps, padded=False)
     inside = np.ones((step, 1), bool)  # by position and tap
     for sweep in sweeps:
-        read = np.add.outer(np.arange(sweep.count) * sweep.step, sweep.shifts)
+        read = np.add.outer(np.arange(sweep.positions) * sweep.step, sweep.shifts)
         inside = np.kron(inside, (read >= 0) & (read < sweep.extent))
-    present, terms = inside @ (1 << np.arange(len(taps))), outer_sums(taps, np.arange(per_group))
+    present, terms = inside @ (2 << np.arange(len(taps))), outer_sums(taps, np.arange(per_group))
+    if per_group <= _SHORT_RUN:  # a tile would spend too much of its time loading and storing sums
+        present[inside.all(1)] = 1
     for start in range(0, len(images), step):
         chunk = images[start : start + step]
         windows = Left(chunk, matrices, rows[: len(chunk) * positions], terms, present, per_group)

@@ -23,19 +23,18 @@ from .operands import MOST_ROWS_TO_PACK_IN_TASKS, Left, Right, offsets, outer_su
 from .patches import CHUNK_BYTES, Sweep
 
 _LEAST_COLUMNS = 256  # or the filters would be read again and again for little work
-_COST_OF_TRANSPOSING = 1.07
 
 
 def _line_length(sweeps: Sequence[Sweep]) -> int:
     *_, rows, columns = sweeps
-    return (rows.count - 1) * ceil_div(columns.padded, columns.step) + columns.count
+    return int((rows.positions - 1) * ceil_div(columns.padded, columns.step) + columns.positions)
 
 
 def suits(filters_per_group: int, sweeps: Sequence[Sweep]) -> bool:
-    """Whether this wastes less than channels in the lanes would."""
-    length, used = _line_length(sweeps), sweeps[-2].count * sweeps[-1].count
-    other_waste = round_up(filters_per_group, LANES) / filters_per_group * _COST_OF_TRANSPOSING
-    return length >= _LEAST_COLUMNS and max(sweep.step for sweep in sweeps) <= 4 and length / used < other_waste
+    """Whether this wastes no more lanes than channels in the lanes would."""
+    length, used = _line_length(sweeps), sweeps[-2].positions * sweeps[-1].positions
+    other_waste = round_up(filters_per_group, LANES) / filters_per_group
+    return length >= _LEAST_COLUMNS and max(sweep.step for sweep in sweeps) <= 4 and length / used <= other_waste
 
 
 def correlate(images: Array, weights: Array, sweeps: Sequence[Sweep], target: Array) -> None:
@@ -63,7 +62,7 @@ def correlate(images: Array, weights: Array, sweeps: Sequence[Sweep], target: Ar
     shifts = outer_sums(offsets((channels // groups, pitch)), *taps)
     # Each image, group and, in a volume, each slice is a matrix of its own.
     depth, (image_stride, filter_stride, *out_strides) = (
-        sweeps[0].count if len(sweeps) == 3 else 1,
+        sweeps[0].positions if len(sweeps) == 3 else 1,
         element_strides(target),
     )
     left = Left.of(weights)
@@ -73,7 +72,7 @@ def correlate(images: Array, weights: Array, sweeps: Sequence[Sweep], target: Ar
         sources = offsets((len(chunk), channels * pitch), (groups, channels // groups * pitch), (depth, strides[-3]))
         places = offsets((len(chunk), image_stride), (groups, filters * filter_stride), (depth, out_strides[0]))
         picks = offsets((len(chunk), 0), (groups, 1), (depth, 0))
-        sink = Sink((target[start:],), filter_stride, 0, lines=Lines(places, phase_extents[-1], sweeps[-1].count))
+        sink = Sink((target[start:],), filter_stride, 0, lines=Lines(places, phase_extents[-1], sweeps[-1].positions))
         right = Right(memory, sources, shifts, _line_length(sweeps), "shifted")
         multiply(left._replace(matrices=left.matrices[picks]), right, sink)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorpost_tensors.dims import size
+from tensorpost_tensors.dims import size, sizes
 from tensorpost_tensors.dtypes import Array
 
 from ...binding import Call
@@ -23,10 +23,12 @@ from .operands import Left, Right
 
 
 def _scratch(call: Call) -> int:
-    """Each operand widened and packed, a vector wide at the least, and the tables."""
-    return (8 + 4 * LANES) * sum(
-        size(spec.size) for spec in call.inputs.values()
-    ) + threads() * SCRATCH_BYTES_PER_THREAD
+    """Each operand widened and packed, with either of its last two axes filled up to whole vectors, and the tables."""
+    total = threads() * SCRATCH_BYTES_PER_THREAD
+    for spec in call.inputs.values():
+        count, narrowest = size(spec.size), min(sizes(spec.shape[-2:]) if spec.ndim > 1 else [1])
+        total += 8 * count + (4 * LANES + 16) * count // narrowest
+    return total
 
 
 def _declines(call: Call) -> str | None:

@@ -94,7 +94,7 @@ def reduce_axes(x: Array, axes: tuple[int, ...], kind: str, dtype: DType) -> Arr
 
 @NativeKernel
 def _reduce_rows(task: Task, x: Pointer, out: Pointer, step: _Pass, divisor: Value, *, kind: Any) -> None:
-    for job in loop(task.index * step.batch, smaller((task.index + 1) * step.batch, step.jobs)):
+    for job in loop(task.number * step.batch, smaller((task.number + 1) * step.batch, step.jobs)):
         row, part = unravel(job, [ceil_div(step.length, step.run)])
         start = row * step.length + part * step.run
         total, extreme = Variable(constant(0, "float32", _ROW_LANES)), Extreme(kind, lanes=_ROW_LANES)
@@ -115,7 +115,7 @@ def _reduce_columns(task: Task, x: Pointer, out: Pointer, step: _Pass, divisor: 
         return first + second if kind == "sum" else intrinsic(f"{kind}imum", first, second)
 
     parts, running = ceil_div(step.length, step.run), task.scratch
-    for job in loop(task.index * step.batch, smaller((task.index + 1) * step.batch, step.jobs)):
+    for job in loop(task.number * step.batch, smaller((task.number + 1) * step.batch, step.jobs)):
         matrix, part, strip = unravel(job, [parts, ceil_div(step.inner, _STRIP_COLUMNS)])
         left = strip * _STRIP_COLUMNS
         width, rows = smaller(step.inner - left, _STRIP_COLUMNS), smaller(step.length - part * step.run, step.run)

@@ -31,7 +31,7 @@ def cut_rows(shape: tuple[int, ...], axis: int, scratch: int = 0) -> tuple[Tasks
 
 def rows_of(task: Task, rows: Rows) -> Iterator[tuple[Value, Value]]:
     """The number of each of a task's rows, and the index of its first element."""
-    for row in loop(task.index * rows.per_task, smaller((task.index + 1) * rows.per_task, rows.number)):
+    for row in loop(task.number * rows.per_task, smaller((task.number + 1) * rows.per_task, rows.number)):
         yield row, row * rows.length
 
 

@@ -11,7 +11,7 @@ from tensorpost_tensors.dtypes import NAMES, Array
 
 from ....machine import threads
 from .compiler import load
-from .ir import Value, compute, trace
+from .ir import Value, trace
 from .pool import MAX_ARGUMENTS
 from .tape import Launch, empty, submit
 from .vectors import Pointer
@@ -33,7 +33,7 @@ class Tasks(NamedTuple):
 class Task(NamedTuple):
     """What a kernel knows of the task that it is to do."""
 
-    index: Value
+    number: Value
     scratch: Pointer
 
 
@@ -64,7 +64,7 @@ class NativeKernel:
     def source(self, arguments: tuple[Any, ...], constants: dict[str, Hashable]) -> str:
         def write_body() -> None:
             words = (Pointer("int64", "%arguments")[index] for index in count())
-            scratch = Pointer("float32", compute(f"inttoptr {(next(words) + 63) & -64} to ptr"))
+            scratch = Pointer.at((next(words) + 63) & -64, "float32")
             task = Task(Value("int64", 1, "%task"), scratch + next(words) * Value("int64", 1, "%worker"))
             self.body(task, *_unflatten(arguments, words), **constants)
 
@@ -94,7 +94,7 @@ def _unflatten(argument: Any, words: Iterator[Value]) -> Any:
         items = [_unflatten(item, words) for item in argument]
         return type(argument)(*items) if hasattr(argument, "_fields") else tuple(items)
     if isinstance(argument, np.ndarray):
-        return Pointer(NAMES[argument.dtype], compute(f"inttoptr {next(words)} to ptr"))
+        return Pointer.at(next(words), NAMES[argument.dtype])
     if isinstance(argument, float):
         return next(words).view("float64").changed("fptrunc", "float32")
     return None if argument is None else next(words)

@@ -14,12 +14,30 @@ from typing import Any
 
 from ....machine import cpu
 from .compiler import load
-from .ir import Index, Value, Variable, alike, call, compute, constant, do, loop, repeat_while, stack_slot, trace, when
+from .ir import (
+    Index,
+    Value,
+    Variable,
+    alike,
+    call,
+    compute,
+    constant,
+    do,
+    loop,
+    repeat_while,
+    smaller,
+    stack_slot,
+    trace,
+    when,
+)
 from .vectors import Pointer
 
-# A mailbox holds one of these, or a job's address: plus TAKEN once the helper works on it.
+# A mailbox holds one of these, or a job's address: plus TAKEN once the helper works on it. The lock
+# that the helper sleeps on comes next.
 _IDLE, _ASLEEP, _TAKEN = 0, 2, 1
-_MAILBOX_WORDS = 16  # the state and the lock to sleep on, alone in their cache lines
+_LINE_WORDS = 16  # each mailbox and each share has its cache lines to itself
+_MAX_SHARES = 64
+_DATA_OFFSET = object.__basicsize__  # in NumPy's C interface, `data` comes right after the object's header
 _MAX_HELPERS = 1023
 MAX_ARGUMENTS = 4096
 # A waiting thread spins for some microseconds, and then offers its core to others between looks. A helper goes to sleep
@@ -48,49 +66,64 @@ def _pause(spins: Variable) -> None:
         call("sched_yield", "i32")
 
 
-def _call_address(address: Index, *arguments: object) -> None:
-    do(f"call void {compute(f'inttoptr {alike(address)[0]} to ptr')}({', '.join(map(str, arguments))})")
+def _call_address(address: Value, *arguments: object) -> None:
+    do(f"call void {Pointer.at(address).name}({', '.join(map(str, arguments))})")
 
 
 def _work(job: Pointer, worker: Value) -> None:
-    """A job is a kernel, its arguments, the end of its tasks, and the next task."""
+    """A job is a kernel, its arguments and a number of shares, and then each share: its next task, and its end.
 
-    def claim() -> Value:
-        return Value("int64", 1, compute(f"atomicrmw add {job + 3}, i64 1 monotonic"))
+    A worker does its own share and then helps with the others. Shares are the same from kernel to kernel, so a core
+    mostly reads what it wrote itself, and neighbouring tasks seldom write to one cache line from two cores.
+    """
+    kernel, arguments, shares = job[0], job[1], job[2]
+    for turn in loop(shares):
+        share = job + (1 + (worker + turn) % shares) * _LINE_WORDS
+        task = Variable(_claim(share))
+        with repeat_while(lambda: task.value < share[1]):  # noqa: B023
+            _call_address(kernel, arguments, task.value, worker)
+            task.value = _claim(share)
 
-    kernel, arguments, end, task = job[0], job[1], job[2], Variable(claim())
-    with repeat_while(lambda: task.value < end):
-        _call_address(kernel, arguments, task.value, worker)
-        task.value = claim()
+
+def _claim(share: Pointer) -> Value:
+    return Value("int64", 1, compute(f"atomicrmw add {share}, i64 1 monotonic"))
 
 
 def _play() -> None:
     """Run a list of launches that ends in 0.
 
     Each is a kernel, its first task and the end of them, how many helpers to ask, and how many arguments follow. Each
-    argument is two words: the number of a block, and an offset to add to that block's address.
+    argument is two words: a place in `arrays`, and an offset to add to the address of that array's data, if there is
+    one. `arrays` are NumPy's own objects, because asking them for their addresses in Python takes microseconds.
     """
-    tape, blocks = Pointer("int64", "%tape"), Pointer("int64", "%blocks")
-    job, arguments = (Pointer("int64", stack_slot(f"[{words} x i64], align 64")) for words in (4, MAX_ARGUMENTS))
+    tape, arrays = Pointer("int64", "%tape"), Pointer("int64", "%arrays")
+    job = Pointer("int64", stack_slot(f"[{(1 + _MAX_SHARES) * _LINE_WORDS} x i64], align 128"))
+    arguments = Pointer("int64", stack_slot(f"[{MAX_ARGUMENTS} x i64], align 128"))
     position = Variable(0)
     with repeat_while(lambda: tape[position.value].differs(0)):
         launch = tape + position.value
         for index in loop(launch[4]):
-            arguments[index] = blocks[launch[5 + 2 * index]] + launch[6 + 2 * index]
-        job[0], job[1], job[2], job[3] = launch[0], arguments.address, launch[2], launch[1]
-        _share(job, helpers=launch[3])
+            array, arguments[index] = arrays[launch[5 + 2 * index]], launch[6 + 2 * index]
+            with when(array.differs(0)):
+                arguments[index] += Pointer.at(array + _DATA_OFFSET)[0]
+        start, count, shares = launch[1], launch[2] - launch[1], smaller(launch[3] + 1, _MAX_SHARES)
+        job[0], job[1], job[2] = launch[0], arguments.address, shares
+        for index in loop(shares):
+            share = job + (1 + index) * _LINE_WORDS
+            share[0], share[1] = start + count * index // shares, start + count * (index + 1) // shares
+        _post(job, helpers=launch[3])
         position.value += 5 + 2 * launch[4]
 
 
-def _share(job: Pointer, helpers: Value) -> None:
+def _post(job: Pointer, helpers: Value) -> None:
     mailboxes, posted = Pointer("int64", "%mailboxes"), job.address
     for helper in loop(helpers):
-        mailbox = mailboxes + helper * _MAILBOX_WORDS
+        mailbox = mailboxes + helper * _LINE_WORDS
         with when(~_exchange(mailbox, _IDLE, posted)), when(_exchange(mailbox, _ASLEEP, posted)):
             call("PyThread_release_lock", "void", mailbox[1])
     _work(job, constant(0))
     for helper in loop(helpers):
-        _wait_for(mailboxes + helper * _MAILBOX_WORDS, posted)
+        _wait_for(mailboxes + helper * _LINE_WORDS, posted)
 
 
 def _wait_for(mailbox: Pointer, posted: Value) -> None:
@@ -105,7 +138,7 @@ def _serve() -> None:
         _pause(spins)
         state = _atomic_load(mailbox)
         with when(state > _ASLEEP), when(_exchange(mailbox, state, state + _TAKEN)):
-            _work(Pointer("int64", compute(f"inttoptr {state} to ptr")), worker)
+            _work(Pointer.at(state), worker)
             do(f"store atomic i64 {_IDLE}, {mailbox} release, align 8")
             spins.value = 0
         with when(spins.value > _SPINS + _YIELDS), when(_exchange(mailbox, _IDLE, _ASLEEP)):
@@ -122,10 +155,10 @@ class Pool:
     """The calling thread is worker 0 of its job, and the helpers are the workers after it."""
 
     def __init__(self) -> None:
-        self.play = _native("ptr %tape, ptr %blocks, ptr %mailboxes", _play)
+        self.play = _native("ptr %tape, ptr %arrays, ptr %mailboxes", _play)
         self._serve = _native("ptr %mailbox, i64 %worker", _serve)
         # Never freed: helpers may still look at it while Python exits.
-        self.mailboxes = _python.PyMem_RawCalloc(ctypes.c_size_t(_MAX_HELPERS), ctypes.c_size_t(8 * _MAILBOX_WORDS))
+        self.mailboxes = _python.PyMem_RawCalloc(ctypes.c_size_t(_MAX_HELPERS), ctypes.c_size_t(8 * _LINE_WORDS))
         self._helpers = 0
         self._growing = threading.Lock()
 
@@ -134,7 +167,7 @@ class Pool:
         helpers = min(helpers, _MAX_HELPERS)
         with self._growing:
             while self._helpers < helpers:
-                mailbox, lock = self.mailboxes + 8 * _MAILBOX_WORDS * self._helpers, _python.PyThread_allocate_lock()
+                mailbox, lock = self.mailboxes + 8 * _LINE_WORDS * self._helpers, _python.PyThread_allocate_lock()
                 _python.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
                 ctypes.c_void_p.from_address(mailbox + 8).value = lock
                 arguments = mailbox, self._helpers + 1

@@ -23,6 +23,7 @@ from ....jobs import checkpoint
 from .pool import shared_pool
 
 _WORK_BETWEEN_CHECKPOINTS = 3 * 10**8  # some tens of milliseconds
+_WORK_WORTH_WAKING_FOR = 10**6
 _ALIGNMENT = 64
 _BYTE = np.dtype(np.uint8)
 
@@ -113,7 +114,7 @@ def submit(launch: Launch) -> None:
         return
     recorder = _Recorder()
     recorder.add(launch)
-    _play(_segments(recorder, {0: _Place(0, 0)}), [0])
+    _play(_segments(recorder, {0: _Place(0, 0)}), [])
 
 
 class Tape:
@@ -129,7 +130,9 @@ class Tape:
         kept = list(dict.fromkeys([*range(len(specs) + 1), *(place.block for place in places.values())]))
         self._allocations = [recorder.blocks[block] for block in kept[len(specs) + 1 :]]
         moved = {block: _Place(index, 0) for index, block in enumerate(kept)}
-        offsets, self._workspace_bytes = _share_workspace(recorder, set(kept))
+        offsets, workspace_bytes = _share_workspace(recorder, set(kept))
+        if offsets:  # large enough to come from the pool, and so to start on a page
+            self._allocations.append(((max(workspace_bytes, 65_536),), _BYTE))
         self._segments = _segments(recorder, moved | {block: _Place(len(kept), at) for block, at in offsets.items()})
         self._results = {
             name: _viewer(results[name], recorder.blocks[block], moved[block].block - 1, offset)
@@ -140,11 +143,7 @@ class Tape:
     def __call__(self, inputs: list[Array]) -> dict[Any, Array]:
         """`inputs` are in the order of `specs`."""
         blocks = inputs + [buffers.empty(*allocation) for allocation in self._allocations]
-        addresses = [0, *[block.ctypes.data for block in blocks]]
-        if self._workspace_bytes:
-            workspace = buffers.empty((self._workspace_bytes + _ALIGNMENT,), _BYTE)
-            addresses.append(-(-workspace.ctypes.data // _ALIGNMENT) * _ALIGNMENT)
-        _play(self._segments, addresses)
+        _play(self._segments, blocks)
         return {name: view(blocks) for name, view in self._results.items()}
 
 
@@ -184,7 +183,7 @@ def _share_workspace(recorder: _Recorder, kept: set[int]) -> tuple[dict[int, int
 def _segments(recorder: _Recorder, moved: Mapping[int, _Place]) -> list[bytes]:
     """The launches as the pool reads them, in pieces short enough to stop between. A long launch is cut up too."""
     segments: list[list[int]] = [[]]
-    work = 0
+    work, is_alone = 0, sum(launch.work for launch, _ in recorder.launches) < _WORK_WORTH_WAKING_FOR
     for launch, places in recorder.launches:
         words = [word for block, offset in places for word in (moved[block].block, moved[block].offset + offset)]
         step = max(4 * launch.workers, launch.tasks * _WORK_BETWEEN_CHECKPOINTS // max(launch.work, 1))
@@ -192,14 +191,14 @@ def _segments(recorder: _Recorder, moved: Mapping[int, _Place]) -> list[bytes]:
             if work >= _WORK_BETWEEN_CHECKPOINTS:
                 segments, work = [*segments, []], 0
             end = min(start + step, launch.tasks)
-            helpers = shared_pool().recruit(min(launch.workers, end - start) - 1)
+            helpers = 0 if is_alone else shared_pool().recruit(min(launch.workers, end - start) - 1)
             segments[-1] += [launch.address, start, end, helpers, len(places), *words]
             work += launch.work * (end - start) // launch.tasks
     return [struct.pack(f"{len(words) + 1}q", *words, 0) for words in segments]
 
 
-def _play(segments: list[bytes], addresses: list[int]) -> None:
-    packed, pool = struct.pack(f"{len(addresses)}q", *addresses), shared_pool()
+def _play(segments: list[bytes], blocks: list[Array]) -> None:
+    pool, arrays = shared_pool(), struct.pack(f"{len(blocks) + 1}P", 0, *map(id, blocks))
     for segment in segments:
         checkpoint()
-        pool.play(segment, packed, pool.mailboxes)
+        pool.play(segment, arrays, pool.mailboxes)

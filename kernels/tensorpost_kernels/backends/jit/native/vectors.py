@@ -28,6 +28,10 @@ class Pointer:
     dtype: DType
     name: str
 
+    @classmethod
+    def at(cls, address: Value, dtype: DType = "int64") -> "Pointer":
+        return cls(dtype, compute(f"inttoptr {address} to ptr"))
+
     def __str__(self) -> str:
         return f"ptr {self.name}"
 
