@@ -6,6 +6,7 @@ from tensorpost_tensors.values import Formatted
 
 from .accuracy import EXACT, FEW_ULP, Chip
 from .backends import jit as _jit  # noqa: F401
+from .backends import onednn as _onednn  # noqa: F401
 from .backends.base import Backend
 from .binding import Call
 from .declaration import OneOf

@@ -10,7 +10,9 @@ import pytest
 
 import tensorpost_kernels
 from tensorpost_kernels import dispatch, machine
+from tensorpost_kernels.backends.jit.warming import samples
 from tensorpost_kernels.jobs import Cancelled
+from tensorpost_tensors.dtypes import ALL
 
 from .checks import draw
 
@@ -96,3 +98,21 @@ def test_older_processors_get_right_answers(name, features, isa, seeds):
     files = [f"{folder}/test_elementwise.py", f"{folder}/test_kernels.py", f"{folder}/../programs/test_fusion.py"]
     quick = ["-k", "(every_16 and neg) or every_tie or whole_range or its_gradient or products or normalisations"]
     python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *files, *(quick if seeds == 1 else []), **older)
+
+
+def test_after_warming_usual_calls_of_any_size_compile_nothing(tmp_path):
+    cache = {"TENSORPOST_CACHE": str(tmp_path)}
+    assert str(tmp_path) in python("-m", "tensorpost_service", "warm", **cache)
+    before = set((tmp_path / "kernels").iterdir())
+    usual = (
+        "import numpy, tensorpost_kernels as k; x = numpy.ones((300, 500), 'f');"
+        "k.run('add', {'x': x, 'y': x[0]}); k.run('gelu', {'x': x}); k.run('softmax', {'x': x});"
+        "k.run('matmul', {'x': x, 'y': x}, {'transpose_y': True}); k.run('reduce_sum', {'x': x})"
+    )
+    python("-c", usual, **cache)
+    assert set((tmp_path / "kernels").iterdir()) == before
+
+
+@pytest.mark.parametrize("dtype", ALL)
+def test_every_call_that_warms_is_valid(dtype):
+    assert {dispatch.infer(*sample, "jit")["backend"] for sample in samples(dtype)} == {"jit"}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from . import offline, serve, upload
+from . import offline, serve, upload, warm
 
 app = typer.Typer(
     help="POST tensors, get results.",
@@ -13,7 +13,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback()(lambda: None)
-_COMMANDS: list[Callable[..., None]] = [*serve.COMMANDS, *offline.COMMANDS, *upload.COMMANDS]
+_COMMANDS: list[Callable[..., None]] = [*serve.COMMANDS, *offline.COMMANDS, *upload.COMMANDS, *warm.COMMANDS]
 for command in _COMMANDS:
     app.command()(command)
 

@@ -7,7 +7,6 @@ outputs. It runs once, while a tape records it, so it may look at shapes and mak
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from tensorpost_tensors.dims import Spec, size
@@ -31,8 +30,7 @@ Values = Mapping[Any, Array]
 Build = Callable[["Group", Values], Values]
 
 _compiled_groups: set[Hashable] = set()
-_bytes_of = attrgetter("nbytes")
-_tapes: BoundedCache[Tape] = BoundedCache(64 * 1024 * 1024)  # of calls outside programs, weighed by their tables
+_tapes: BoundedCache[Tape] = BoundedCache(64 * 1024 * 1024)  # of calls outside programs
 
 
 class Link(NamedTuple):
@@ -157,6 +155,11 @@ def outside_reads(groups: Sequence[Group]) -> dict[Any, Spec]:
     return {name: spec for name, spec in read.items() if name not in written}
 
 
+def _weigh(tape: Tape) -> int:
+    """Its tables, and enough for its call and its closures to keep the number of tapes to about a thousand."""
+    return tape.nbytes + 64 * 1024
+
+
 def _prepare_alone(call: Call) -> Runner:
     """The runner of a call outside a program."""
     link = Link.of(call)
@@ -166,7 +169,7 @@ def _prepare_alone(call: Call) -> Runner:
     has_lists = any(isinstance(spec, list) for spec in (*call.inputs.values(), *call.outputs.values()))
 
     def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
-        tape = _tapes.get(call, make_tape, _bytes_of)
+        tape = _tapes.get(call, make_tape, _weigh)
         if has_lists:
             return _by_port(link.writes, tape([contiguous(array) for port in ports for array in each(inputs[port])]))
         return tape([contiguous(inputs[port]) for port in ports])
