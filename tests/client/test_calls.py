@@ -124,7 +124,7 @@ def test_stored_tensors(client, name):
     assert client.run("neg", {"x": Ref(name)}, store={"out": name}) == {"out": ref}
     assert_same(client.get_tensor(ref), -GRID)
     client.put_tensor(name, [1, 2])
-    assert_same(client.get_tensor(name), np.int64([1, 2]))
+    assert_same(client.ops.neg(ref), np.int64([-1, -2]))
     client.delete_tensor(ref)
     with pytest.raises(NotFound):
         client.get_tensor(name)

@@ -49,6 +49,8 @@ def tensor(value: Any, field: str, *, data: bool = True) -> Any:
     if type(value) is not np.ndarray:
         if is_bare(value):
             return list(value) if type(value) is range else value
+        if type(value) is Ref:  # it stands for whatever is stored now, which may have another shape by then
+            return Ref(value.name)
         if type(value) in _SEQUENCES:
             return [tensor(item, f"{field}[{index}]", data=data) for index, item in enumerate(value)]
     read = read_tensor(value, field) if data else read_spec(value, field)
