@@ -3,7 +3,8 @@ ARG BASE_IMAGE=python:3.11-slim
 FROM ${BASE_IMAGE} AS build
 COPY . /source
 RUN python -m venv --without-pip /opt/tensorpost \
-    && python -m pip --python /opt/tensorpost/bin/python install --no-cache-dir '/source[s3]'
+    && python -m pip --python /opt/tensorpost/bin/python install --no-cache-dir '/source[s3]' \
+    && find /opt/tensorpost -type d -name tests -prune -exec rm -r {} +
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/tensorpost /opt/tensorpost

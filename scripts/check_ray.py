@@ -23,7 +23,8 @@ from tensorpost import Client, ProgramBuilder
 from tests.minio import BUCKET, MinIO
 
 KEY = "made-up-key"
-CONCURRENCY, ROUNDS, ROUND_SECONDS, PATIENCE_SECONDS = 8, 3, 4, 90
+CALLERS = 3, 7  # just under what one replica takes at once, and two
+ROUNDS, ROUND_SECONDS, PATIENCE_SECONDS = 3, 3, 90
 ROWS, WIDTH, LAYERS = 256, 1024, 8
 
 RNG = np.random.default_rng(0)
@@ -47,7 +48,7 @@ def expected() -> Any:
     return row
 
 
-def load(client: Client, until: Callable[[], bool]) -> tuple[int, float]:
+def load(client: Client, until: Callable[[], bool], callers: int = CALLERS[-1]) -> tuple[int, float]:
     """Call the program until told to stop, check every result, and return the count of calls and their rate."""
     started = time.monotonic()
 
@@ -58,7 +59,7 @@ def load(client: Client, until: Callable[[], bool]) -> tuple[int, float]:
             yield {"state": {"ref": "state"}, "tag": tag % 100}
             tag += 1
 
-    results = client.map_program("layers", inputs(), concurrency=CONCURRENCY)
+    results = client.map_program("layers", inputs(), concurrency=callers)
     rate = len(results) / (time.monotonic() - started)
     tags = np.arange(len(results))[:, None] % 100
     np.testing.assert_allclose([result["y"] for result in results], expected() + tags, atol=1e-3)
@@ -71,8 +72,11 @@ def after(seconds: float) -> Callable[[], bool]:
 
 
 def throughput(client: Client) -> float:
+    """With the better number of callers: too few leave a replica idle, and too many keep Ray's proxy busy."""
     load(client, after(3))
-    return statistics.median(load(client, after(ROUND_SECONDS))[1] for _ in range(ROUNDS))
+    return max(
+        statistics.median(load(client, after(ROUND_SECONDS), callers)[1] for _ in range(ROUNDS)) for callers in CALLERS
+    )
 
 
 def replicas() -> list[dict[str, Any]]:
@@ -84,12 +88,16 @@ def is_running(wanted: dict[str, Any]) -> bool:
     return any(replica["replica_id"] == wanted["replica_id"] for replica in replicas())
 
 
+def resident_mib(replica: dict[str, Any]) -> int:
+    return int(Path(f"/proc/{replica['pid']}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
+
+
 def deploy(address: str, max_replicas: int) -> None:
     """`serve run` on the real file, with a cap on the replicas, and one proxy since the nodes share their ports."""
     config = yaml.safe_load(Path("deploy/ray/serve.yaml").read_text()) | {"proxy_location": "HeadOnly"}
     config["applications"][0]["deployments"][0]["autoscaling_config"]["max_replicas"] = max_replicas
     (path := Path.home() / "serve.yaml").write_text(yaml.safe_dump(config))
-    command = [Path(sys.executable).with_name("serve"), "run", path, "--non-blocking", "--address", address]
+    command = [str(Path(sys.executable).with_name("serve")), "run", str(path), "--non-blocking", "--address", address]
     started = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
     assert started.returncode == 0, started.stderr
     late = after(PATIENCE_SECONDS)
@@ -101,10 +109,12 @@ def deploy(address: str, max_replicas: int) -> None:
 def check(address: str, client: Client) -> None:
     deploy(address, max_replicas=1)
     (first,) = replicas()
+    idle = resident_mib(first)
     client.put_tensor("state", STATE)
     client.put_program("layers", program())
     one = throughput(client)
-    print(f"one replica: {one:.1f} calls a second")
+    print(f"one replica: {one:.1f} calls a second, or {one * 2 * ROWS * WIDTH**2 * LAYERS / 1e9:.0f} GFLOP/s")
+    print(f"its memory, Ray's worker included: {idle} MiB idle, {resident_mib(first)} MiB after the load")
 
     deploy(address, max_replicas=2)
     load(client, until=lambda: len(replicas()) == 2)
