@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from scripts.operator_examples import EXAMPLES
 from tensorpost_kernels import Formatted, run
 from tensorpost_kernels.accuracy import Bound, Exact
 from tensorpost_kernels.binding import each
@@ -16,8 +17,6 @@ from tensorpost_kernels.metadata import describe_operator
 from tensorpost_kernels.registry import OPERATORS
 from tensorpost_tensors.dtypes import ALL, FLOATS, INTEGERS
 from tensorpost_tensors.values import spec_of
-
-from .operator_examples import EXAMPLES
 
 DOCS = Path(__file__).parent.parent / "docs"
 _NOTICE = "<!-- Written by `python -m scripts.generate_docs`. Edit the operator's declaration instead. -->"

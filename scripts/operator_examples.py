@@ -14,7 +14,11 @@ _DEPTHWISE = {"input": [[[[1.0, 2, 3]], [[4, 5, 6]]]], "filter": [[[[1, 1]]], [[
 _CONV3D = {"input": [[[[[1.0, 2]], [[3, 4]]]]], "filter": [[[[[1]], [[10]]]]]}
 _POOL = {"pooling_type": "max", "ksize": [2, 2]}
 _SLICE = {"axes": [1], "starts": [1], "ends": [3]}
-_RESHAPINGS = {"reshape": {"shape": [3, -1]}, "squeeze": {"axes": [0]}, "flatten": {"axis": 2}}
+_RESHAPINGS: dict[str, dict[str, Any]] = {
+    "reshape": {"shape": [3, -1]},
+    "squeeze": {"axes": [0]},
+    "flatten": {"axis": 2},
+}
 
 
 def _alike(names: str, inputs: dict[str, Any], **attrs: Any) -> dict[str, Example]:

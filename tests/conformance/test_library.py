@@ -28,3 +28,13 @@ def test_case_passes_on_every_back_end_that_takes_it(case):
                 raise
         else:
             conformance.assert_passes(case, outputs)
+
+
+def test_the_other_implementations_results_pass_the_verdict():
+    for case in CASES:
+        if not case.get("error"):
+            # Paddle's float64 kernels for these keep an attribute or a reciprocal in float32.
+            narrow = case["op"] in ("paddle.layer_norm", "paddle.pool2d_grad", "paddle.prior_box")
+            call = case["op"], case["inputs"], case["outputs"], case["attrs"]
+            verdict = tensorpost_kernels.verify(*call, precision={"accumulate": "float32"} if narrow else None)
+            assert verdict["passed"], f"{case['name']}\n{verdict['explanation']}"

@@ -173,7 +173,9 @@ def test_pytorch_passes_the_verdict(op, dtype):
     judged = 0
     for case in cases(op, dtype=dtype, count=60, errors=False):
         if "conv" in op and case["name"].endswith("bfloat16-nonfinite"):
-            continue  # oneDNN multiplies bfloat16 values in pairs, and a zero weight spreads NaN to the neighbour
+            continue  # oneDNN's bfloat16 kernels spread NaN to outputs whose windows do not hold it
+        if op.endswith("_grad") and dtype == "bfloat16" and max(case["attrs"].get("dilations", [1])) > 1:
+            continue  # oneDNN's dilated depthwise filter gradient disagrees with PyTorch's own kernel, and with ours
         inputs = {name: to_torch(torch, value) for name, value in case["inputs"].items()}
         try:
             result = PEERS[op](torch, **inputs, **case["attrs"])

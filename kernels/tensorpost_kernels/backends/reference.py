@@ -10,6 +10,7 @@ from tensorpost_tensors.dims import size
 from tensorpost_tensors.dtypes import HALVES, INTEGERS, NAMES, NUMPY, Array, convert
 from tensorpost_tensors.errors import TensorpostError
 
+from ..accuracy import Exact
 from ..binding import Call
 from .base import Backend, Kernel, Status
 
@@ -59,6 +60,10 @@ def _narrow(value: Any, spec: Any) -> Any:
 
 
 def _scratch(call: Call) -> int:
+    if isinstance(call.operator.accuracy_rule, Exact):  # these stay in the working type, and copy only to widen
+        itemsize = max(4, *(NUMPY[spec.dtype].itemsize for spec in call.tensors))
+        widening = [4 * size(spec.size) for spec in call.tensors if call.operator.widen and spec.dtype in HALVES]
+        return 4 * itemsize * sum(size(spec.size) for spec in call.results) + sum(widening)
     return _SCRATCH_BYTES_PER_ELEMENT * sum(size(spec.size) for spec in call.tensors)
 
 

@@ -108,7 +108,7 @@ def _kind(comparison: Comparison) -> str | None:
     if np.ptp(got) == 0 and np.ptp(wanted) > 0:
         return f"the constant {got[0]:.7g} there"
     if np.abs(got - factor * wanted).sum() < min(error, np.abs(got).sum()) / 8:
-        return f"a constant factor of {factor:.7g}"
+        return f"a constant factor of {factor:.{7 if abs(factor - 1) > 1e-5 else 16}g}"
     if np.abs(got - shift - wanted).sum() < error / 8:
         return f"a constant offset of {shift:.7g}"
     return "always toward zero" if comparison.leans_toward_zero() else None
@@ -125,8 +125,8 @@ def error_maps(comparison: Comparison, axes: Axes) -> dict[str, Any]:
         "axes": list(shown),
         "grid": _shrink(plane * plane.size / wrong.size, (_MAP_ROWS, _MAP_COLUMNS)),
         "profiles": [
-            _shrink(_along(wrong, [axis]) * extent / wrong.size, (_MAP_COLUMNS,))
-            for axis, extent in enumerate(wrong.shape)
+            _shrink(_along(wrong, [axis]) * wrong.shape[axis] / wrong.size, (_MAP_COLUMNS,))
+            for axis in range(wrong.ndim)
         ],
         "ulp_edges": list(ULP_EDGES),
         "passed": np.bincount(bins[~comparison.wrong], minlength=len(ULP_EDGES) + 1).tolist(),
