@@ -4,26 +4,14 @@ import argparse
 import contextlib
 import re
 import statistics
-from typing import NamedTuple
 
 import numpy as np
 
 from tensorpost_tensors.dtypes import Array
 
 from .contestants import PEERS, Contestant
+from .kernels_report import Row, summary, write
 from .workloads import Workload, workloads
-
-
-class Row(NamedTuple):
-    """`milliseconds` has the median of each contestant that could run the workload."""
-
-    workload: Workload
-    milliseconds: dict[str, float]
-
-    @property
-    def ratio(self) -> float:
-        """How many times as fast as the faster peer we are."""
-        return min(self.milliseconds[peer] for peer in PEERS if peer in self.milliseconds) / self.milliseconds["auto"]
 
 
 def _check_agreement(workload: Workload, name: str, got: list[Array], ours: list[Array]) -> None:
@@ -51,7 +39,7 @@ def main() -> None:
     parser.add_argument(
         "--only", default="", metavar="REGEX", help="time only the workloads whose section or title match"
     )
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--also", action="append", default=[], metavar="BACKEND", help="time this back end of ours too")
     parser.add_argument("--write", action="store_true", help="put the tables and the chart into docs/speed.md")
     options = parser.parse_args()
@@ -67,6 +55,9 @@ def main() -> None:
                 rows.append(row := measure(index, workload, contestants, options.rounds))
                 times = "  ".join(f"{name} {milliseconds:7.3f}" for name, milliseconds in row.milliseconds.items())
                 print(f"{workload.title:56} {row.ratio:5.2f}x   {times}", flush=True)
+    print("", *summary(rows), sep="\n")
+    if options.write:
+        write(rows)
 
 
 if __name__ == "__main__":

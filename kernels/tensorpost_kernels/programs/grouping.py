@@ -13,6 +13,7 @@ from ..dispatch import Plan
 from .graph import Node
 
 MAX_GROUP_NODES = 32
+_MOST_GROUP_READS = 160
 
 
 class Planned(NamedTuple):
@@ -70,6 +71,7 @@ def _may_join(group: list[Planned], planned: Planned) -> bool:
     first = group[0]
     return (
         len(group) < MAX_GROUP_NODES
+        and sum(len(member.node.reads) for member in (*group, planned)) <= _MOST_GROUP_READS
         and groups.is_elementwise(planned.plan.call)
         and (first.is_recorded or _could_move_to_jit(first))
         and groups.takes_followers(first.plan.call)

@@ -184,9 +184,8 @@ class Program:
 def compile(program: Any) -> Callable[..., Values]:
     """Check a program, and return a function that runs it in this process.
 
-    `program` is a program's document, or a builder from the client. The function takes a map from placeholder names to
-    tensors, and optionally `backend` and `outputs`, and returns the outputs by name. Constants are copied, so changing
-    their arrays afterwards has no effect.
+    The function takes a map from placeholder names to tensors, and optionally `backend` and `outputs`, and returns
+    the outputs by name. Constants are copied, so changing their arrays afterwards has no effect.
     """
     checked = Program(program)
     checked.graph.constants = {name: copy.deepcopy(tensor) for name, tensor in checked.graph.constants.items()}

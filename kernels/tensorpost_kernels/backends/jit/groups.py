@@ -113,12 +113,15 @@ class Group:
         return _BUILDERS[self.call.operator].build(self, values)
 
     def scratch_bytes(self) -> int:
-        """The first kernel's own, and room to lay out anew each operand of the elementwise calls."""
+        """The first kernel's own, and room for each operand of the elementwise calls that may be laid out anew."""
+        operands = outside_reads([self])
         if is_elementwise(self.call):
-            specs = [spec for link in self.links for value in link.call.inputs.values() for spec in each(value)]
-            return sum(size(spec.nbytes) for spec in specs)
-        followers = sum(size(spec.nbytes) for link in self.links[1:] for spec in link.call.tensors)
-        return JIT.kernels[self.call.operator].scratch(self.call) + followers
+            return sum(size(spec.nbytes) for spec in operands.values())
+        result, own = next(iter(self.gives.values())), _by_name(self.links[0].reads, self.call.inputs)
+        vectors = (1, *result.shape[1:2], *result.shape[-1:])  # the sizes of a number and of a value for each column
+        spread = [spec for name, spec in operands.items() if name not in own and spec.size not in vectors]
+        copies = sum(size(spec._replace(shape=result.shape).nbytes) for spec in spread)
+        return JIT.kernels[self.call.operator].scratch(self.call) + copies
 
     def may_be_compiled(self) -> bool:
         """Whether this group is within `MAX_FUSED_KERNELS`. If it is, and its sizes are known, it now counts."""

@@ -39,7 +39,7 @@ _LINE_WORDS = 16  # each mailbox and each share has its cache lines to itself
 _MAX_SHARES = 64
 _DATA_OFFSET = object.__basicsize__  # in NumPy's C interface, `data` comes right after the object's header
 _MAX_HELPERS = 1023
-MAX_ARGUMENTS = 4096
+MAX_ARGUMENTS = 8192
 # A waiting thread spins for some microseconds, and then offers its core to others between looks. A helper goes to sleep
 # after about half a millisecond of that, which bridges the Python between two kernels.
 _SPINS, _YIELDS = 500, 1500
