@@ -23,11 +23,12 @@ from typing import NamedTuple
 import httpx
 import numpy as np
 
-from benchmarks.wire import DOCS, MIB, operands, table, write_section
+from benchmarks.pages import DOCS, table, write_section
+from benchmarks.wire import MIB, operands
 from benchmarks.wire_servers import Server, tensorpost_server
 from tensorpost import AsyncClient, Client, Ref, Unavailable
 
-BUDGET = 1024 * MIB
+BUDGET = 256 * MIB
 SIDE = 2048
 
 

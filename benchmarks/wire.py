@@ -7,7 +7,6 @@ import argparse
 import contextlib
 import multiprocessing
 import os
-import re
 import signal
 import socket
 import statistics
@@ -24,6 +23,7 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.pages import DOCS, save_chart, table, write_section
 from benchmarks.wire_servers import KEEP_FREED_MEMORY, TRITON_VENV, tcp_server, tensorpost_server, triton_server
 from tensorpost import Client
 from tensorpost_tensors.loopback import stop_pacing
@@ -31,7 +31,6 @@ from tensorpost_tensors.loopback import stop_pacing
 Vector = NDArray[np.float32]
 Adder = Iterator[Callable[[], Any]]
 
-DOCS = Path(__file__).parents[1] / "docs"
 MIB = 2**20
 SIZES = {"16 values": 16, "1 MiB each": MIB // 4, "16 MiB each": 4 * MIB}
 ROUNDS, SECONDS_PER_TURN, LEAST_CALLS = 7, 0.25, 5
@@ -135,19 +134,7 @@ def memory_table() -> list[str]:
     return table(["operands", "growth of the server's peak, over request plus reply", "ms"], rows)
 
 
-def table(header: list[str], rows: list[list[str]]) -> list[str]:
-    return [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
-
-
-def write_section(page: Path, name: str, lines: list[str]) -> None:
-    """Replace what stands between a page's two comments with this name."""
-    marker = f"<!-- {name} -->"
-    pattern = re.compile(f"{marker}.*?{marker}", re.DOTALL)
-    page.write_text(pattern.sub(lambda _: "\n".join([marker, "", *lines, "", marker]), page.read_text()))
-
-
 def draw(medians: dict[str, dict[str, float]], path: Path) -> None:
-    import matplotlib
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 2), layout="constrained")
@@ -156,8 +143,7 @@ def draw(medians: dict[str, dict[str, float]], path: Path) -> None:
         axes.bar_label(bars, fmt="%.3g", padding=3)
         axes.set(title=size, xlabel="milliseconds", xmargin=0.25, ylim=(2.6, -0.6))
         axes.spines[["top", "right"]].set_visible(False)
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "wire"}):
-        figure.savefig(path, metadata={"Date": None})
+    save_chart(figure, path)
 
 
 def main() -> None:

@@ -11,8 +11,8 @@ from tensorpost_tensors.errors import InvalidRequest, MalformedBody, TooLarge, q
 from tensorpost_tensors.names import Names
 
 from .exchange import Exchange
+from .plain_calls import decode_plain_call
 from .problems import UnsupportedEncoding
-from .small_calls import decode_small_call
 
 RECEIVE_INTO = "tensorpost.receive_into"
 """The ASGI extension of our protocol class: it fills a buffer with the rest of the body, straight off the socket."""
@@ -56,7 +56,7 @@ async def read_document(exchange: Exchange) -> Any:
         raise MalformedBody("the body is empty. Send JSON or msgpack; with curl, by --data-binary.")
     exchange.is_msgpack = not is_json(body)
     if exchange.is_msgpack:
-        return decode_small_call(body) or await _decode_msgpack(exchange, body)
+        return (exchange.is_light and decode_plain_call(body)) or await _decode_msgpack(exchange, body)
     return await decode_json(exchange, body)
 
 

@@ -180,7 +180,7 @@ class _Writer:
             self.tail += b"\xa4data"
             _encode_into(array.tobytes(), self.tail, -1)
             return
-        header = struct.pack(">5sBI", b"\xa4data", 0xC6, nbytes)
+        header = b"\xa4data" + (b"\xc5" + nbytes.to_bytes(2) if nbytes < 2**16 else b"\xc6" + nbytes.to_bytes(4))
         self.tail += b"\xa3pad\xc4"
         padding = -(self.pieces_bytes + len(self.tail) + 1 + len(header)) % _ALIGNMENT
         self.tail += bytes([padding]) + bytes(padding) + header

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorpost_service.small_calls import decode_small_call
+from tensorpost_service.plain_calls import decode_plain_call
 from tensorpost_tensors import buffers, json_codec, msgpack_codec
 from tensorpost_tensors.dtypes import ALL, NUMPY
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, TooLarge
@@ -127,14 +127,15 @@ def test_a_pooled_buffer_is_reused_only_once_no_view_is_left():
 
 
 @pytest.mark.parametrize("dtype", ALL)
-def test_the_short_way_reads_a_small_call_as_the_general_one_does(dtype):
-    x = np.arange(6).astype(NUMPY[dtype]).reshape(2, 3)
+@pytest.mark.parametrize("count", [6, 256, 20_000, 65_536])
+def test_the_short_way_reads_a_plain_call_as_the_general_one_does(dtype, count):
+    x = (np.arange(count) % 100).astype(NUMPY[dtype]).reshape(2, -1)
     document = {
         "inputs": {"x": x, "y": x[0, :1].reshape(())},
         "attrs": {"a": [1, -0.0, True], "b": "c"},
         "backend": "jit",
     }
-    short = decode_small_call(packed(document))
+    short = decode_plain_call(packed(document))
     assert short is None if dtype == "bool" else packed(short) == packed(document)
 
 
@@ -144,4 +145,4 @@ def test_the_short_way_leaves_every_fault_to_the_general_one():
     bodies = [msgpack.packb({"inputs": {"x": x | fault}}) for fault in faults]
     bodies += [msgpack.packb({"inputs": {"x": x}, "store": {}}), msgpack.packb({"inputs": {"x": x}})[:-1]]
     bodies += [b"\x81\xa6inputs\x82" + 2 * (b"\xa1x" + msgpack.packb(x))]
-    assert [decode_small_call(body) for body in bodies] == [None] * len(bodies)
+    assert [decode_plain_call(body) for body in bodies] == [None] * len(bodies)
