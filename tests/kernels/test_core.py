@@ -135,6 +135,18 @@ def test_the_cache_stays_within_its_weight_under_many_threads():
     assert (len(cache), cache.weight, cache.hits + cache.misses) == (3, 9, 4000)
 
 
+def test_a_compiled_call_is_instant_only_once_it_has_run():
+    call = "neg", {"x": np.ones(12_345, np.float32)}, None, "jit"
+    assert not dispatch.prepare(*call).instant
+    run(*call)
+    assert dispatch.prepare(*call).instant
+
+
+def test_moving_a_few_rows_of_a_large_table_needs_little_scratch():
+    table = np.broadcast_to(np.float32(1), (30_000, 768))
+    assert dispatch.prepare("gather", {"x": table, "index": [1, 2]}, None, "numpy").cost.scratch_bytes < 100_000
+
+
 def test_outputs_share_no_memory():
     x = np.ones(4, np.float32)
     outputs = run("sgd", {"param": x, "grad": x, "learning_rate": 1, "master_param": x}, {"multi_precision": True})

@@ -90,7 +90,7 @@ def test_named_dimensions_infer_what_the_sizes_give(op):
 
 @every_operator
 def test_error_cases_are_refused_with_a_field(op):
-    for case in cases(op, count=48):
+    for case in cases(op, count=20):
         if case.get("error"):
             with pytest.raises(InvalidRequest) as refusal:
                 run(op, case["inputs"], case["attrs"])

@@ -6,6 +6,8 @@ from tensorpost_kernels.accuracy import smallest_normal
 from tensorpost_kernels.binding import each
 from tensorpost_kernels.registry import OPERATORS
 from tensorpost_kernels.verification import prepare_cases
+from tensorpost_kernels.verification.options import Options
+from tensorpost_kernels.verification.recipes import Recipes
 from tensorpost_tensors import msgpack_codec
 from tensorpost_tensors.dtypes import FLOATS, NAMES
 from tests import conformance
@@ -34,7 +36,8 @@ def test_every_dtype_has_cases(op):
 
 @every_operator
 def test_cases_vary_each_attribute_and_optional_input(op):
-    batch = cases(op, count=48, errors=False)
+    options = Options.read(OPERATORS[op], {"count": 48, "errors": False})
+    batch = [recipe._asdict() for recipe in Recipes(OPERATORS[op], options)]
     ignored = {"in_dtype", "infer_flags"} | (
         {"shape", "axes", "axis"} if op.startswith(("resh", "squ", "flat")) and "grad" in op else set()
     )
@@ -164,4 +167,4 @@ def test_check_fails_with_the_explanation():
     with pytest.raises(AssertionError, match=r"(?s)add: \d+ of 24 cases failed.*only the last 5 columns"):
         check("add", add, shape=[4, 37], special=False)
     with pytest.raises(AssertionError, match="should refuse"):
-        check("sqrt", np.sqrt, errors=True, special=False)
+        check("tanh", np.tanh, errors=True, special=False)

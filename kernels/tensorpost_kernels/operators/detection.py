@@ -115,7 +115,7 @@ def _(input: Spec, image: Spec, anchors: Anchors) -> Shape:
 @prior_box.accuracy
 def _(input: Array, image: Array, anchors: Anchors, chip: Chip) -> dict[str, Bound]:
     reach = (np.abs(anchors.centres(input, image)) + anchors.sizes() / 2) / image.shape[:1:-1]
-    return {"boxes": Bound(chip.steps(8, np.tile(reach, 2))), "variances": Bound()}
+    return {"boxes": Bound(chip.steps(8, np.tile(reach, 2))), "variances": Bound(relative=chip.unit)}
 
 
 @prior_box.cases

@@ -109,7 +109,8 @@ def gather(x: Anything, index: Index, *, axis: int = 0) -> Anything:
     require_indices("index", index, -x.shape[axis], x.shape[axis])
     if not x.size:  # NumPy would still walk the other axes
         return np.empty(sizes(_gathered_shape(x.shape, index.shape, axis)))
-    return np.asarray(x.take(index.astype(np.int64, copy=False), axis))
+    # Not `take`, which would first copy the whole of a strided table.
+    return np.asarray(x[(*[slice(None)] * (axis % x.ndim), index.astype(np.int64, copy=False))])
 
 
 @gather.shape

@@ -46,21 +46,17 @@ class Recipes:
         self.ranks = [rank for rank in range(MAX_RANK + 1) if self._suits(Spec("float32", (1,) * rank))]
         if not self.ranks:
             formats.check(Spec("float32", (1,), options.format), "")
-        # Sums of extreme values overflow in some orders and not in others, so no one answer is right.
-        left_out = (
-            ("extremes",) * isinstance(operator.accuracy_rule, Rule | None) if options.special else SPECIAL_THEMES
-        )
+        left_out: tuple[str, ...] = () if options.special else SPECIAL_THEMES
+        if isinstance(operator.accuracy_rule, Rule | None):
+            left_out += ("extremes",)  # they overflow in some orders and not in others, so no one answer is right
         self.themes = [theme for theme in THEMES if theme not in left_out]
 
     def _allows(self, deciding: Mapping[str, Any]) -> bool:
         """Whether a signature's attributes agree with those that the caller fixed or left at their defaults."""
-        names = {name for signature in [deciding, self.options.attrs] for name in signature}
-        for name in names:
+        for name, value in deciding.items():
             attribute = self.operator.attributes[name]
-            if name in self.options.attrs:
-                if name in deciding and deciding[name] != self.options.attrs[name]:
-                    return False
-            elif not (attribute.required or self.options.varies(name) or deciding[name] == attribute.default):
+            free = name not in self.options.attrs and (attribute.required or self.options.varies(name))
+            if not free and value != self.options.attrs.get(name, attribute.default):
                 return False
         return True
 
@@ -138,25 +134,22 @@ class Recipes:
         except (ArithmeticError, IndexError, ValueError) as error:
             if not (self.options.shapes or self.options.attrs):
                 raise
-            # A hint may assume the ranks and lengths that its operator needs, and the caller's can break them.
-            for name in self.operator.inputs.keys() - draw.inputs.keys():
-                draw.tensor(
-                    name,
-                    next(iter(self.options.shapes.values()), ()) if self.operator.inputs[name].kind != "list" else (),
-                )
+            # A hint may assume the ranks and lengths that its operator needs. Binding says which the caller broke.
+            for name in self.operator.inputs:
+                if name not in draw.inputs:
+                    draw.tensor(name, ())
             bind(self.operator, operands_of(draw.inputs), draw.attrs)
             raise InvalidRequest("they do not suit the operator.", "shapes") from error
         draw.settle_choices()
-        for name in self.options.shapes.keys() - draw.inputs.keys():
-            draw.tensor(name, ())
+        for name in self.options.shapes:
+            if name not in draw.inputs:
+                draw.tensor(name, ())
 
     def _formatted(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """The main input takes the caller's format, and so does every other whose rank allows it."""
 
         def laid_out(name: str, planned: Planned) -> Planned:
-            takes = name == self.main or (
-                (planned.spec.dtype in FLOATS or not callable(planned.values)) and self._suits(planned.spec)
-            )
+            takes = name == self.main or self._suits(planned.spec)
             return planned._replace(spec=planned.spec._replace(format=self.options.format)) if takes else planned
 
         return {

@@ -1,7 +1,7 @@
 """The commands that work on files: in this process by default, and on a server with `--url`."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -175,4 +175,4 @@ def verify(
     raise typer.Exit(0 if passed else 1)
 
 
-COMMANDS = [ops, run, cases, verify]
+COMMANDS: list[Callable[..., None]] = [ops, run, cases, verify]
