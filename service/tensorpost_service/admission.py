@@ -60,9 +60,9 @@ class Admission:
         """Add to what a request has received, at once or not at all."""
         self._check_possible(claim, nbytes)
         total = claim.received + nbytes
-        # Bodies stop at half, so that the work which will free them has room to start.
+        # New bodies stop at half, so that those already here have room to be decoded and run.
         crowded = self.received + nbytes > self.capacity // 2 and self.received - claim.received > self.reserve
-        if not self._fits(claim, nbytes) or (crowded and total > _SMALL_CLAIM_BYTES):
+        if not self._fits(claim, nbytes) or (crowded and claim.received <= _SMALL_CLAIM_BYTES < total):
             raise _overloaded("its memory is taken")
         claim.received = total
         self.received += nbytes

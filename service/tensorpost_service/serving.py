@@ -1,10 +1,12 @@
 """Running the application on uvicorn: the socket, the workers, and a shutdown that loses nothing."""
 
 import contextlib
+import ctypes
 import gc
 import logging
 import multiprocessing
 import os
+import platform
 import signal
 import socket
 import ssl
@@ -63,6 +65,14 @@ def _allow_more_files() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536) if hard > 0 else 65536), hard))
 
 
+def _return_freed_memory() -> None:
+    """Left alone, glibc keeps each thread's freed temporaries, and they add up to more than the budget."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        for option, value in {trim_threshold: 8 * 2**20, mmap_threshold: 2 * 2**20, arena_max: 2}.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 def _listen(settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     listener = socket.create_server((settings.host, settings.port), family=family, backlog=_BACKLOG)
@@ -105,6 +115,7 @@ class _Server(uvicorn.Server):
 
 
 def _work(settings: Settings, listener: socket.socket) -> None:
+    _return_freed_memory()
     service = Service(settings)
     config = uvicorn.Config(
         Gateway(describe_routes(), service),  # outermost, where FastAPI's own middleware costs a call nothing

@@ -77,3 +77,13 @@ def test_bodies_that_block_all_work_are_shed_newest_first():
         assert await callers.finish(*tasks) == [True, True, Unavailable]
 
     asyncio.run(scenario())
+
+
+def test_a_body_that_got_in_has_room_to_be_decoded():
+    admission, claims = Admission(100 * MIB, 5 * MIB, 1, 1), [Claim() for _ in range(6)]
+    for claim in claims[:5]:
+        admission.hold(claim, 10 * MIB)
+    with pytest.raises(Unavailable):
+        admission.hold(claims[5], 10 * MIB)
+    admission.hold(claims[0], 40 * MIB)
+    assert admission.received == 90 * MIB
