@@ -3,7 +3,7 @@
 import itertools
 import string
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -110,7 +110,8 @@ def gather(x: Anything, index: Index, *, axis: int = 0) -> Anything:
     if not x.size:  # NumPy would still walk the other axes
         return np.empty(sizes(_gathered_shape(x.shape, index.shape, axis)))
     # Not `take`, which would first copy the whole of a strided table.
-    return np.asarray(x[(*[slice(None)] * (axis % x.ndim), index.astype(np.int64, copy=False))])
+    key: Any = (*[slice(None)] * (axis % x.ndim), index.astype(np.int64, copy=False))
+    return np.asarray(x[key])
 
 
 @gather.shape
