@@ -124,6 +124,13 @@ def exp(x: Value, factor: Operand = 1.0) -> Value:
     return (1 + excess) * _two_to_the(half) * factor * _two_to_the(power - half)
 
 
+def raised_exp(x: Value) -> Value:
+    """`2^64 * exp(x)` for `x <= 0`, which is quicker than `exp` since it is a normal number until it is 0."""
+    power, excess = _split_exponential(larger(-191 * math.log(2), x))
+    scale = _two_to_the(power + 64)
+    return multiply_add(excess, scale, scale)
+
+
 def tanh(x: Value) -> Value:
     if x.dtype == "float64":
         return libm("tanh", x)

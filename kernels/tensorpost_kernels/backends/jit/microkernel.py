@@ -52,7 +52,7 @@ class Block(NamedTuple):
 
 def multiply_block(block: Block, vector_count: Value) -> None:
     for vectors in range(1, MOST_VECTORS + 1):
-        height = 6 if vectors == MOST_VECTORS else 8  # narrow tiles are taller, to keep the multipliers busy
+        height = 8 if vectors == 1 else 6  # narrow tiles are taller, to keep the multipliers busy
         with when(vector_count.equals(vectors)):
             row = Variable(0)
             _tiles(block, row, height, vectors, least_rows=height - 1)

@@ -1,5 +1,6 @@
 """`layer_norm`, `rms_norm` and `softmax`. Each makes a few passes over a row, all but the first from the cache."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,11 +17,21 @@ from .backend import SINGLES, is_empty, too_small
 from .copying import contiguous
 from .groups import call_kernel
 from .native.casts import cast
-from .native.ir import Value, intrinsic, larger, select
+from .native.ir import Value, Variable, constant, intrinsic, larger, select
 from .native.launch import NativeKernel, Task
 from .native.tape import empty
-from .native.vectors import CACHE_LINE, STREAMING_BYTES, Mask, Pointer, finish_streaming, vectors, write_line
-from .rows import WIDE, Extreme, Rows, cut_rows, row_sums, rows_of
+from .native.vectors import (
+    CACHE_LINE,
+    STREAMING_BYTES,
+    Mask,
+    Pointer,
+    finish_streaming,
+    fold_lanes,
+    masked,
+    vectors,
+    write_line,
+)
+from .rows import WIDE, Rows, cut_rows, row_sums, rows_of
 
 _OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": is_empty, "declines_auto": too_small}
 
@@ -123,15 +134,15 @@ def _softmax(task: Task, rows: Rows, x: Pointer, out: Pointer, *, streaming: boo
 
 
 def _softmax_row(x: Pointer, out: Pointer, length: Any, powers: Pointer, streaming: bool) -> None:
-    extreme = Extreme("max", lanes=WIDE)
-    for column, mask in vectors(0, length, WIDE):
-        extreme.take(x.read(column, mask, WIDE), mask)
-    largest = extreme.across_lanes()
+    running = Variable(constant(-math.inf, "float32", WIDE))
+    for column, mask in vectors(0, length, WIDE):  # a NaN is passed over here, but reaches every result by the sum
+        running.value = larger(masked(x.read(column, mask, WIDE), mask, -math.inf), running.value)
+    largest = fold_lanes(running.value, larger)
 
     def keep_power(index: Value, mask: Mask) -> list[Value]:
         for line in range(0, WIDE, CACHE_LINE):
             x.prefetch(length + index + line)
-        power = functions.exp(x.read(index, mask, WIDE) - largest)
+        power = functions.raised_exp(x.read(index, mask, WIDE) - largest)
         powers.store(index, power)
         return [power]
 

@@ -86,7 +86,7 @@ def _build(group: Group, values: Values) -> Values:
     result, target = new_result(sizes(spec.shape), spec.dtype, pooling, prefer_last=prefer_last)
     images, output = _as_one_image(x, target)
     band = max(
-        1, BAND_BYTES * output.height // (4 * LANES * max(images.height * images.width, output.height * output.width))
+        4, BAND_BYTES * output.height // (4 * LANES * max(images.height * images.width, output.height * output.width))
     )
     last_rows = np.minimum(np.arange(0, output.height, band) + band, output.height) - 1
     band_pixels = int((windows.rows.hi[last_rows] - windows.rows.lo[::band]).max()) * images.width

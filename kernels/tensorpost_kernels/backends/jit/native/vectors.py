@@ -161,13 +161,14 @@ def copy_transposed(
     """As `copy_rows`, but the source's rows become the target's columns."""
 
     def copy_square(row: Value, column: Value, *, whole: bool) -> None:
-        def mask(line: Value, lines: Index, lanes_left: Value) -> Mask:
-            return None if whole else first_lanes(select(line < lines, lanes_left, 0), side)
+        # A square that hangs over an edge repeats the last line, since even a masked access to another page is slow.
+        def lines(start: Value, count: Index) -> list[Value]:
+            return [start + at if whole else smaller(start + at, count - 1) for at in range(side)]
 
-        first, last = source + (row * pitch + column), target + (column * target_pitch + row)
-        square = [first.load(pitch * at, mask(row + at, rows, columns - column), side) for at in range(side)]
-        for at, value in enumerate(transposed([cast(value, target.dtype) for value in square])):
-            last.store(target_pitch * at, value, mask(column + at, columns, rows - row))
+        across, down = (None, None) if whole else (first_lanes(columns - column, side), first_lanes(rows - row, side))
+        square = [cast(source.load(line * pitch + column, across, side), target.dtype) for line in lines(row, rows)]
+        for line, value in reversed(list(zip(lines(column, columns), transposed(square), strict=True))):
+            target.store(line * target_pitch + row, value, down)  # backwards, so that the real last line wins
 
     for row in loop(0, rows, side):
         for column in loop(0, columns, side):
