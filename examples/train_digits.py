@@ -11,8 +11,8 @@ from sklearn.datasets import load_digits
 
 from tensorpost import Client, ProgramBuilder
 
-SHAPES = {"filter": (16, 1, 3, 3), "w": (16 * 4 * 4, 10), "bias": (10,)}
-EPOCHS, BATCH, LEARNING_RATE = 12, 32, 0.3
+SHAPES = {"filter": (32, 1, 3, 3), "w": (32 * 4 * 4, 10), "bias": (10,)}
+EPOCHS, BATCH, LEARNING_RATE = 20, 32, 0.3
 
 
 def digits_net() -> dict[str, Any]:
