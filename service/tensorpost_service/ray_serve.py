@@ -14,7 +14,7 @@ def _replica() -> FastAPI:
     assigned = ray.get_runtime_context().get_assigned_resources()
     threads = max(1, int(assigned.get("CPU", 1)))
     # Ray listens on every address, so a replica needs a key, or leave to do without.
-    settings = Settings(host="0.0.0.0", workers=1, threads=threads)  # type: ignore[call-arg]
+    settings = Settings(host="0.0.0.0", workers=1, threads=threads)
     if "memory" in assigned and "max_memory" not in settings.model_fields_set:
         settings.max_memory = int(assigned["memory"]) // 2
     threadpool_limits(threads)
