@@ -97,6 +97,8 @@ def main():
         for index, document in enumerate(DOCUMENTS):
             for variant, body in enumerate(bodies(index, document)):
                 (corpus / f"{index}-{variant}").write_bytes(bytes([index]) + body)
+        plain = {"dtype": "int16", "shape": [1, 2], "data": bytes(4)}
+        (corpus / "plain").write_bytes(b"\0" + msgpack.packb({"inputs": {"x": plain, "y": plain}, "backend": "numpy"}))
 
         def check(data):
             assert not data or target.status(data[0], data[1:]) != 500
