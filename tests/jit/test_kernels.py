@@ -84,6 +84,16 @@ def test_a_batch_that_is_padded_a_few_images_at_a_time(data_format):
     check("conv2d_grad", inputs | {"output_grad": output}, attrs)
 
 
+@pytest.mark.parametrize("paddings", [[0, 2, 0, 0], [0, 0, 0, 1], [2, 0, 0, 0]])
+def test_one_tap_with_padding_on_one_side(paddings):
+    random = np.random.default_rng(0)
+    inputs, attrs = (
+        {"input": draw(random, (2, 3, 20, 20)), "filter": draw(random, (5, 3, 1, 1))},
+        {"paddings": paddings},
+    )
+    check("conv2d_grad", inputs | {"output_grad": check("conv2d", inputs, attrs)["output"]}, attrs)
+
+
 def pooling(random):
     attrs = {
         "pooling_type": pick(random, ["max", "avg"]),

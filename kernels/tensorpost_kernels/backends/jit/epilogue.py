@@ -124,15 +124,7 @@ def prefetch_row(sink: Sink, finish: Finish, matrix: Value, row: Value, first_co
         )
 
 
-def store_sums(
-    sink: Sink,
-    finish: Finish,
-    sums: Pointer,
-    pitch: int,
-    matrix: Value,
-    rows: Span,
-    columns: Span,
-) -> None:
+def store_sums(sink: Sink, finish: Finish, sums: Pointer, pitch: int, matrix: Value, rows: Span, columns: Span) -> None:
     """Finish and store a block of sums."""
     top, left = sink.first_row + rows[0], matrix * sink.matrix_step + columns[0]
     if sink.plane is not None:
@@ -162,14 +154,8 @@ def _store_lines(sink: Sink, sums: Pointer, pitch: int, matrix: Value, rows: Spa
     for line in loop(first // lines.pitch, ceil_div(first + count, lines.pitch)):
         start = larger(first, line * lines.pitch)
         kept = larger(smaller(first + count, line * lines.pitch + lines.width) - start, 0)
-        copy_rows(
-            target + (start - line * (lines.pitch - lines.width)),
-            sink.pitch,
-            sums + (start - first),
-            pitch,
-            rows[1],
-            kept,
-        )
+        dropped = line * (lines.pitch - lines.width)
+        copy_rows(target + (start - dropped), sink.pitch, sums + (start - first), pitch, rows[1], kept)
 
 
 def _store_planes(sink: Sink, sums: Pointer, pitch: int, rows: Span, columns: Span) -> None:

@@ -7,7 +7,7 @@ stride, the planes are first split into phases, each of which is then read at st
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -39,49 +39,55 @@ def suits(filters_per_group: int, sweeps: Sequence[Sweep]) -> bool:
 
 def correlate(images: Array, weights: Array, sweeps: Sequence[Sweep], target: Array) -> None:
     """`images` and `target` are `[batch, channel, ...]`, and `weights` are `[group, filter, channel and tap]`."""
-    (batch, channels, *extents), (groups, filters, _) = images.shape, weights.shape
-    steps, phase_extents = [sweep.step for sweep in sweeps], [ceil_div(sweep.padded, sweep.step) for sweep in sweeps]
-    if extents == phase_extents and all(list(sweep.shifts) == [0] for sweep in sweeps) and max(steps) == 1:
-        area = math.prod(extents)
-        right = Right.of(contiguous(images).reshape(batch * groups, -1, area), min(filters, MOST_ROWS_TO_PACK_IN_TASKS))
-        multiply(Left.of(weights, np.tile(np.arange(groups), batch)), right, Sink((target,), area, filters * area))
-        return
+    is_pointwise = all(s.step == 1 and list(s.shifts) == [0] and s.positions == s.extent for s in sweeps)
+    (_correlate_points if is_pointwise else _correlate_shifted)(images, weights, sweeps, target)
+
+
+def _correlate_points(images: Array, weights: Array, sweeps: Sequence[Sweep], target: Array) -> None:
+    """With one tap and no padding, each image is the right operand as it stands."""
+    (groups, filters, _), area = weights.shape, math.prod(images.shape[2:])
+    matrices = contiguous(images).reshape(len(images) * groups, -1, area)
+    left = Left.of(weights, picks=offsets((len(images), 0), (groups, 1)))
+    multiply(left, Right.of(matrices, min(filters, MOST_ROWS_TO_PACK_IN_TASKS)), Sink((target,), area, filters * area))
+
+
+def _correlate_shifted(images: Array, weights: Array, sweeps: Sequence[Sweep], target: Array) -> None:
+    (batch, channels), (groups, filters, _), rank = images.shape[:2], weights.shape, len(sweeps)
+    shape = [sweep.step for sweep in sweeps] + [ceil_div(sweep.padded, sweep.step) for sweep in sweeps]
     # An odd number of cache lines between channels spreads them over the cache's sets.
-    area = math.prod(steps + phase_extents)
-    pitch = (ceil_div(area + LANES, CACHE_LINE) | 1) * CACHE_LINE
+    pitch = (ceil_div(math.prod(shape) + LANES, CACHE_LINE) | 1) * CACHE_LINE
     step = min(batch, max(1, CHUNK_BYTES // (4 * channels * pitch)))
     memory = empty((step, channels, pitch))
-    buffer = memory[..., :area].reshape(step, channels, *steps, *phase_extents)
     fill_with_zeros(memory)
+    buffer = memory[..., : math.prod(shape)].reshape(step, channels, *shape)
     strides = element_strides(buffer)[2:]
-    taps = [
-        (padded % sweep.step) * strides[axis] + (padded // sweep.step) * strides[len(sweeps) + axis]
-        for axis, sweep in enumerate(sweeps)
-        for padded in [np.array(sweep.shifts) + sweep.before]
-    ]
-    shifts = outer_sums(offsets((channels // groups, pitch)), *taps)
+    shifts = offsets((channels // groups, pitch))
+    for sweep, phase_stride, stride in zip(sweeps, strides[:rank], strides[rank:], strict=True):
+        positions, phases = np.divmod(np.array(sweep.shifts) + sweep.before, sweep.step)
+        shifts = outer_sums(shifts, phases * phase_stride + positions * stride)
     # Each image, group and, in a volume, each slice is a matrix of its own.
-    depth, (image_stride, filter_stride, *out_strides) = (
-        sweeps[0].positions if len(sweeps) == 3 else 1,
-        element_strides(target),
-    )
+    depth = sweeps[0].positions if rank == 3 else 1
+    image_stride, filter_stride, slice_stride, *_ = element_strides(target)
     left = Left.of(weights)
     for start in range(0, batch, step):
         chunk = images[start : start + step]
         _split_into_phases(buffer[: len(chunk)], chunk, sweeps)
-        sources = offsets((len(chunk), channels * pitch), (groups, channels // groups * pitch), (depth, strides[-3]))
-        places = offsets((len(chunk), image_stride), (groups, filters * filter_stride), (depth, out_strides[0]))
         picks = offsets((len(chunk), 0), (groups, 1), (depth, 0))
-        sink = Sink((target[start:],), filter_stride, 0, lines=Lines(places, phase_extents[-1], sweeps[-1].positions))
+        sources = offsets((len(chunk), channels * pitch), (groups, channels // groups * pitch), (depth, strides[rank]))
+        places = offsets((len(chunk), image_stride), (groups, filters * filter_stride), (depth, slice_stride))
         right = Right(memory, sources, shifts, _line_length(sweeps), "shifted")
+        sink = Sink((target[start:],), filter_stride, 0, lines=Lines(places, shape[-1], sweeps[-1].positions))
         multiply(left._replace(matrices=left.matrices[picks]), right, sink)
 
 
 def _split_into_phases(buffer: Array, images: Array, sweeps: Sequence[Sweep]) -> None:
-    for firsts in itertools.product(*(range(min(sweep.step, sweep.extent)) for sweep in sweeps)):
-        part = images[:, :, *(slice(first, None, sweep.step) for first, sweep in zip(firsts, sweeps, strict=True))]
-        starts, phases = zip(
-            *(divmod(first + s.before, s.step) for first, s in zip(firsts, sweeps, strict=True)), strict=True
-        )
-        region = (slice(start, start + extent) for start, extent in zip(starts, part.shape[2:], strict=True))
-        copy(buffer[:, :, *phases, *region], part)
+    for phase in itertools.product(*map(_axis_phases, sweeps)):
+        taken, numbers, regions = zip(*phase, strict=True)
+        copy(buffer[:, :, *numbers, *regions], images[:, :, *taken])
+
+
+def _axis_phases(sweep: Sweep) -> Iterator[tuple[slice, int, slice]]:
+    """For each phase: the positions that it takes, its number, and where they go in it."""
+    for first in range(min(sweep.step, sweep.extent)):
+        start, number = divmod(first + sweep.before, sweep.step)
+        yield slice(first, None, sweep.step), number, slice(start, start + ceil_div(sweep.extent - first, sweep.step))

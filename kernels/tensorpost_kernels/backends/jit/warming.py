@@ -1,5 +1,6 @@
 """Calls that between them compile the kernels that most users meet."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -46,9 +47,9 @@ def _elementwise(dtype: DType) -> Iterator[Sample]:
             if next(dtypes[name] for name in required if name != "condition") != dtype:
                 continue
             if operator.name == "batch_norm":
-                shapes = [dict.fromkeys(required, (4,)) | {"x": (2, 4, 8)}]
+                shapes: list[Shapes] = [{name: (2, 4, 8) if name == "x" else (4,) for name in required}]
             else:  # the last operand is whole, a row or a number
-                lasts = [()] if operator.name == "sgd" else [(4, 8), (8,), ()]
+                lasts: list[tuple[int, ...]] = [()] if operator.name == "sgd" else [(4, 8), (8,), ()]
                 whole = operator.name in ("relu_grad", "sum") or len(required) == 1
                 shapes = [dict.fromkeys(required, (4, 8)) | {required[-1]: last} for last in lasts[: 1 if whole else 3]]
             for each in shapes:
@@ -59,16 +60,17 @@ def _elementwise(dtype: DType) -> Iterator[Sample]:
 
 
 def _others() -> Iterator[tuple[str, Shapes, dict[str, Any]]]:
-    rows: Shapes = {"x": (300, 9000)}
     for op in ("dynamic_quant", "softmax", "layer_norm", "rms_norm"):
         yield op, {"x": (4, 8)}, {}
     yield "layer_norm", {"x": (4, 8), "scale": (8,), "bias": (8,)}, {}
     yield "rms_norm", {"x": (4, 8), "scale": (8,)}, {}
     yield "transpose", {"x": (64, 64)}, {"perm": [1, 0]}
     for op in ("reduce_sum", "reduce_mean", "reduce_max", "reduce_min"):
-        yield from ((op, shapes, {"dim": [axis]}) for shapes in (rows, {"x": (4, 8)}) for axis in (0, 1))
+        for shape, axis in itertools.product([(300, 9000), (4, 8)], [0, 1]):
+            yield op, {"x": shape}, {"dim": [axis]}
     for height in (1, 64, 2048):
-        yield from (("matmul", {"x": (height, 128), "y": (128, 128)}, {"transpose_y": flag}) for flag in (False, True))
+        for flag in (False, True):
+            yield "matmul", {"x": (height, 128), "y": (128, 128)}, {"transpose_y": flag}
         yield "fc", {"input": (height, 128), "w": (128, 128), "bias": (128,)}, {}
     for kind in ("max", "avg"):
         yield "pool2d", {"x": (1, 16, 8, 8)}, {"pooling_type": kind, "ksize": [2, 2]}

@@ -74,9 +74,8 @@ class Primitive:
             for argument, array in memory.items()
             if array.size
         }
-        bindings = (_Binding * len(handles))(
-            *((argument, handle._as_parameter_) for argument, handle in handles.items())
-        )
+        pairs = [_Binding(argument, handle._as_parameter_) for argument, handle in handles.items()]
+        bindings = (_Binding * len(pairs))(*pairs)
         stream = Handle("stream", "stream_create", engine(), _IN_ORDER)
         call("primitive_execute", self._primitive, stream, len(handles), ctypes.byref(bindings))
         call("stream_wait", stream)
