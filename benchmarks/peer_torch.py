@@ -101,7 +101,8 @@ def prepare(workload: Workload, arrays: dict[str, Array]) -> Callable[[], Any]:
     module: Any = _Program(workload.program()).eval()
     if workload.section == MODEL:  # folds the normalisations, packs the weights and keeps oneDNN's layout
         with warnings.catch_warnings(action="ignore"):
-            module = torch.jit.optimize_for_inference(torch.jit.trace(module, tuple(inputs.values())))
+            traced = torch.jit.trace(module, tuple(inputs.values()))  # type: ignore[no-untyped-call]
+            module = torch.jit.optimize_for_inference(traced)
     return lambda: module(*inputs.values())
 
 

@@ -58,6 +58,15 @@ def test_a_fault_names_its_node(nodes, field, words):
     assert words in str(refusal.value) and field in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    "layout", [{"format": "coo", "indices": [[0], [7]], "data": [4]}, {"format": "aB4b", "data": [1] * 4}]
+)
+def test_a_constant_that_breaks_its_format_is_refused_at_once(layout):
+    with pytest.raises(InvalidRequest) as refusal:
+        Program(program([NEGATE], ["a"], {"x": {"dtype": "int64", "shape": [1, 2]} | layout}))
+    assert refusal.value.field.startswith("constants.x.")
+
+
 def test_an_unknown_operator_names_its_node_and_the_nearest():
     with pytest.raises(NotFound, match=r"nodes\[0\].op.*'tanh'"):
         Program(program([NEGATE | {"op": "tnah"}], ["a"], x=[1]))

@@ -12,7 +12,7 @@ from tensorpost_tensors.literals import Bare
 from tensorpost_tensors.names import Names, as_map, subfield, suggest
 from tensorpost_tensors.values import Formatted, Tensor, read_tensor, spec_of
 
-from .. import formats
+from .. import formats, sparse
 from ..binding import Call, Operand, bind, each, read_output_names
 from ..declaration import Operator, Port
 from ..dispatch import operand_of
@@ -141,7 +141,9 @@ class Graph:
         if isinstance(tensor, Bare):
             self._bare[name] = tensor
             return
-        if isinstance(tensor, Formatted) and tensor.indices is None:  # a sparse one might not fit once it is dense
+        if isinstance(tensor, Formatted) and formats.is_sparse(tensor.format):
+            sparse.positions(tensor, field)  # only checked, as it might not fit once it is dense
+        elif isinstance(tensor, Formatted):
             tensor, spec = formats.to_plain(tensor, field), spec._replace(format=None)
         self.constants[name], self.specs[name] = tensor, spec
 
