@@ -84,12 +84,14 @@ def test_kernels_come_from_the_cache_unless_it_is_damaged_or_cannot_be_written(t
 
 
 @pytest.mark.parametrize(
-    ("name", "features", "isa"),
-    [("generic", "", "SSE2"), ("haswell", "+avx2,+fma,+f16c", "AVX2")],
-    ids=["SSE2", "AVX2"],
+    ("isa", "name", "features", "seeds"),
+    [
+        ("SSE2", "generic", "", 1),
+        pytest.param("SSE2", "generic", "", 20, marks=pytest.mark.processors),
+        pytest.param("AVX2", "haswell", "+avx2,+fma,+f16c", 20, marks=pytest.mark.processors),
+    ],
 )
-@pytest.mark.parametrize("seeds", [1, pytest.param(20, marks=pytest.mark.processors)])
-def test_older_processors_get_right_answers(name, features, isa, seeds):
+def test_older_processors_get_right_answers(isa, name, features, seeds):
     if not machine.cpu().is_x86 or (isa == "AVX2" and not machine.cpu().has("avx2")):
         pytest.skip(f"this processor cannot run {isa}")
     older = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "TENSORPOST_TEST_SEEDS": str(seeds)}

@@ -41,7 +41,8 @@ class _Cut(NamedTuple):
 
 def multiply(left: Left, right: Right, sink: Sink, finish: Finish = PLAIN) -> None:
     """Multiply each left matrix by the right one at the same place. None is empty."""
-    count, rows, terms, width = len(left.matrices), len(left.rows), len(left.terms), panel_width(right.columns)
+    count, rows, width = len(left.matrices), len(left.rows), panel_width(right.columns)
+    terms = left.terms if isinstance(left.terms, int) else len(left.terms)
     layout, right, work = right.layout, right._replace(layout=None), count * rows * terms * right.columns // 4
     if layout == "rows" and rows <= _FEW_ROWS and right.columns > width:
         width = round_up(even_part(right.columns, min(_FEW_ROWS_PITCH, max(256, right.columns // threads()))), LANES)
@@ -101,8 +102,9 @@ def _multiply(task: Task, left: Left, right: Right, cut: _Cut, sink: Sink, *, la
             with when(is_last):
                 prefetch_row(sink, finish, matrix, top + row, first_column, columns)
 
-        data, panel = left.data + left.matrices[matrix], panel_for(k, terms, is_last)
-        multiply_block(Block(data, rows, left.terms + k, terms, panel, is_first, before_row), ceil_div(columns, LANES))
+        rest, panel = left.from_term(k), panel_for(k, terms, is_last)
+        data = rest.data + left.matrices[matrix]
+        multiply_block(Block(data, rows, rest.term, terms, panel, is_first, before_row), ceil_div(columns, LANES))
     store_sums(sink, finish, sums, SUMS_PITCH, matrix, (top, row_count), (first_column, columns))
 
 
@@ -149,7 +151,7 @@ def _multiply_few_rows(task: Task, left: Left, right: Right, cut: _Cut, sink: Si
         for k in loop(start, stop, together):
             for row in loop(cut.rows):
                 line = left.data + (left.matrices[matrix] + left.rows[row])
-                factors = [line[left.terms[k + ahead]] for ahead in range(together)]
+                factors = [line[left.term(k + ahead)] for ahead in range(together)]
                 for column, mask in vectors(0, columns):
                     total = constant(0, "float32", LANES)
                     for ahead, factor in enumerate(factors):

@@ -43,7 +43,7 @@ class Block(NamedTuple):
 
     left: Pointer
     rows: Rows
-    terms: Pointer
+    term: Callable[[Value], Value]
     term_count: Value
     panel: Panel
     is_first: Value
@@ -75,7 +75,7 @@ def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
     share = smaller(top // height, ceil_div(vectors * LANES, CACHE_LINE) - 1) * CACHE_LINE
     for k in loop(block.term_count):
         block.panel.upcoming(k).prefetch(share)
-        offset, line = block.terms[k], block.panel.row(k)
+        offset, line = block.term(k), block.panel.row(k)
         right = [line.load(vector * LANES) for vector in range(vectors)]
         for start, row_sums in zip(starts, sums, strict=True):
             left = start[offset].spread(LANES)

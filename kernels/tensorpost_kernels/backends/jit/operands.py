@@ -8,15 +8,18 @@ from tensorpost_tensors.dtypes import Array
 
 from .copying import contiguous, copy, element_strides, fill_with_zeros
 from .microkernel import MOST_VECTORS
+from .native.ir import Value
 from .native.launch import ceil_div
 from .native.tape import empty
-from .native.vectors import LANES
+from .native.vectors import LANES, Pointer
 
 MOST_ROWS_TO_PACK_IN_TASKS = 1024  # with more, one packing pass for all tasks is cheaper
 
 
 class Left(NamedTuple):
     """Element `[matrix, row, k]` is `data[matrices[matrix] + rows[row] + terms[k]]`. `data` is float32.
+
+    If the terms lie next to each other, `terms` is just their number.
 
     With `present`, the terms come in equal runs of `run`, and a row may lack some, which then count as zeros and are
     neither read nor multiplied. Bit `r + 1` of `present[row]` says that it has run `r`; bit 0 alone, that it has all.
@@ -29,13 +32,24 @@ class Left(NamedTuple):
     present: Any = None
     run: Any = None
 
+    def term(self, k: Value) -> Value:
+        return self.terms[k] if isinstance(self.terms, Pointer) else k
+
+    def from_term(self, k: Value) -> "Left":
+        """The same matrices without their first `k` terms."""
+        return (
+            self._replace(terms=self.terms + k)
+            if isinstance(self.terms, Pointer)
+            else self._replace(data=self.data + k)
+        )
+
     @classmethod
     def of(cls, matrices: Array, picks: Array | None = None) -> "Left":
         """The matrices `[..., row, k]`, or those of them that `picks` lists."""
         matrices = contiguous(matrices, "float32")
         rows, terms = matrices.shape[-2:]
         starts = offsets((matrices.size // (rows * terms), rows * terms))
-        return cls(matrices, starts if picks is None else starts[picks], offsets((rows, terms)), offsets((terms, 1)))
+        return cls(matrices, starts if picks is None else starts[picks], offsets((rows, terms)), terms)
 
 
 class Right(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorpost_tensors.dtypes import NAMES, Array
 
+from ....jobs import checkpoint
 from ....machine import threads
 from .compiler import load
 from .ir import Value, trace
@@ -58,6 +59,7 @@ class NativeKernel:
         key = (_flatten(arguments, words), *constants.items())
         assert len(words) <= MAX_ARGUMENTS
         if (address := self.compiled.get(key)) is None:
+            checkpoint()  # a long program has many kernels to compile
             address = self.compiled[key] = load(self.source(arguments, constants))
         submit(Launch(address, tasks.number, tasks.work, workers, words))
 
