@@ -20,7 +20,7 @@ CONNECT_SECONDS = 10.0
 IDLE_SECONDS = 3.0
 """Below any usual server's idle timeout, so that a call does not set out on a connection that is about to close."""
 _MOST_IDLE = 64
-_SPIN_SECONDS = 0.0004
+_SPIN_SECONDS = 0.001  # well above a small call, or one slow wake would keep all later ones from spinning
 
 
 class _Connection:
