@@ -70,7 +70,7 @@ def test_a_large_body_arrives_however_it_is_sent(http, way, accept):
         (b"", 400, None, "empty"),
         (b"{'inputs': 1}", 400, None, "double quotes"),
         (call(x=np.full(4, 10, np.int32)).replace(b"\n", b""), 400, None, "--data-binary"),
-        (b"[" * 5000, 400, None, "too deep"),
+        (b"[" * 100_000, 400, None, "too deep"),
         (b"[1, 2]", 422, None, "must be a map"),
         (b'{"input": {}}', 422, "input", "Did you mean 'inputs'"),
         (b'{"inputs": {"x": [1, null], "y": 1}}', 422, "inputs.x", "JavaScript"),

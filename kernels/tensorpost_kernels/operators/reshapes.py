@@ -1,6 +1,7 @@
 """Operators that change only the shape, in Paddle's first and second forms, and their gradients."""
 
 import dataclasses
+import inspect
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -113,7 +114,7 @@ class WithShape(NamedTuple):
 
 
 def _forward(name: str, attributes: Any) -> tuple[Operator, Operator]:
-    doc = attributes.__doc__.rstrip()
+    doc = inspect.cleandoc(attributes.__doc__)
 
     @operator(name=name, aliases=[f"paddle.{name}"], doc=doc, widen=False, accuracy=EXACT)
     def first(x: Anything, *, reshaping: attributes) -> Anything:
@@ -123,7 +124,7 @@ def _forward(name: str, attributes: Any) -> tuple[Operator, Operator]:
     def _(x: Spec, reshaping: Reshaping) -> Shape:
         return reshaping.apply(x.shape)
 
-    doc += "\n\n    The second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read."
+    doc += "\n\nThe second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read."
 
     @operator(name=f"{name}2", aliases=[f"paddle.{name}2"], doc=doc, widen=False, accuracy=EXACT)
     def second(x: Anything, *, reshaping: attributes) -> WithShape:
