@@ -190,6 +190,11 @@ class Pooling(Sliding):
         return Spans(lo, hi, hi - lo if self.exclusive else np.minimum(start + window, extent + before) - start)
 
 
+def channels_first(images: Array, sliding: Sliding) -> Array:
+    """A view as `[batch, channel, ...]`."""
+    return np.moveaxis(images, -1, 1) if sliding.channels_last else images
+
+
 def _require_steps(name: str, values: Ints, least: int) -> None:
     require_at_least(name, values, least)
     if max(values) > _LARGEST_STEP:

@@ -10,15 +10,10 @@ from ..draws import Draw
 from ..jobs import checkpoint
 from ..registry import operator
 from ..shapes import require_rank, require_shape
-from ..windows import Pooling
+from ..windows import Pooling, channels_first
 from .types import Float
 
 Bounds = list[tuple[Array, Array]]
-
-
-def _planes(images: Array, pooling: Pooling) -> Array:
-    """A view with the spatial axes last."""
-    return np.moveaxis(images, -1, 1) if pooling.channels_last else images
 
 
 def _images(planes: Array, pooling: Pooling) -> Array:
@@ -62,7 +57,7 @@ def pool2d(x: Float, *, pooling: Pooling) -> Float:
     before the axis, so it equals PyTorch's `count_include_pad` only for even padding. "max" ignores padding and keeps
     NaN. Padding is as in `conv2d`, and `ceil_mode` rounds the number of windows up. Each window must hold an element.
     """
-    planes, bounds = _planes(x, pooling), _bounds(x, pooling)
+    planes, bounds = channels_first(x, pooling), _bounds(x, pooling)
     if pooling.pooling_type == "max":
         return _images(_reduce_windows(np.maximum, planes, bounds), pooling)
     return _images(_reduce_windows(np.add, planes.astype(np.float64), bounds) / _divisors(x, pooling), pooling)
@@ -79,7 +74,7 @@ def _out_shape(x: Spec, pooling: Pooling) -> Shape:
 def _(x: Array, pooling: Pooling, chip: Chip) -> Accuracy:
     if pooling.pooling_type == "max":
         return EXACT_BUT_ZEROS
-    planes, bounds, divisors = _planes(x, pooling), _bounds(x, pooling), _divisors(x, pooling)
+    planes, bounds, divisors = channels_first(x, pooling), _bounds(x, pooling), _divisors(x, pooling)
     count = np.outer(*(hi - lo for lo, hi in bounds))
     if count.size == 1 and count.item() == divisors.item() == planes[0, 0].size:
         return chip.mean(planes.reshape(*planes.shape[:2], -1))
@@ -121,7 +116,7 @@ def pool2d_grad(x: Float, out: Float, out_grad: Float, *, pooling: Pooling) -> F
     First means row by row, from the left, so ties are not shared; NaN counts as largest. The values of `out` are not
     read. The attributes are those of `pool2d`.
     """
-    planes, incoming, bounds = _planes(x, pooling), _planes(out_grad, pooling), _bounds(x, pooling)
+    planes, incoming, bounds = channels_first(x, pooling), channels_first(out_grad, pooling), _bounds(x, pooling)
     if pooling.pooling_type == "max":
         sums = np.bincount(_first_largest(planes, bounds).reshape(-1), incoming.reshape(-1), planes.size)
         return _images(sums.reshape(planes.shape), pooling)
@@ -132,7 +127,7 @@ def _covering(x: Array, pooling: Pooling) -> Bounds:
     """The windows that cover each element. Windows advance in order, so these are again ranges."""
     return [
         (np.searchsorted(hi, np.arange(extent), "right"), np.searchsorted(lo, np.arange(extent), "right"))
-        for (lo, hi), extent in zip(_bounds(x, pooling), _planes(x, pooling).shape[2:], strict=True)
+        for (lo, hi), extent in zip(_bounds(x, pooling), channels_first(x, pooling).shape[2:], strict=True)
     ]
 
 
@@ -155,7 +150,7 @@ def _(x: Spec, out: Spec, out_grad: Spec, pooling: Pooling) -> Shape:
 def _(x: Array, out_grad: Array, pooling: Pooling, chip: Chip) -> Accuracy:
     magnitude = pool2d_grad.reference.function(x, out_grad, np.abs(out_grad), pooling=pooling)
     count = np.outer(*(last - first for first, last in _covering(x, pooling)))
-    return _short_sums(_planes(magnitude, pooling), count, chip).mapped(lambda planes: _images(planes, pooling))
+    return _short_sums(channels_first(magnitude, pooling), count, chip).mapped(lambda planes: _images(planes, pooling))
 
 
 @pool2d_grad.cases

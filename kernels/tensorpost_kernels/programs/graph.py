@@ -17,6 +17,7 @@ from ..binding import Call, Operand, bind, each, read_output_names
 from ..declaration import Operator, Port
 from ..dispatch import operand_of
 from ..registry import find_operator
+from ..wiring import gather, scatter
 
 MAX_NODES = 20_000
 
@@ -67,25 +68,6 @@ class Node:
                 entries = value if isinstance(value, list | tuple) else [value]
                 attrs[key] = [sizes.get(entry, entry) if isinstance(entry, str) else entry for entry in entries]
         return attrs
-
-
-def gather(wiring: Wiring, values: Mapping[str, Any]) -> dict[str, Any]:
-    """What each input or output is wired to."""
-    return {
-        port: [values[name] for name in names] if isinstance(names, list) else values[names]
-        for port, names in wiring.items()
-    }
-
-
-def scatter(wiring: Wiring, results: Mapping[str, Any]) -> dict[str, Any]:
-    """A call's results under the names of the values that they are wired to."""
-    named: dict[str, Any] = {}
-    for port, result in results.items():
-        if len(names := each(wiring[port])) != len(each(result)):
-            detail = f"this call gives {len(each(result))} tensors, but {len(names)} are named. Name each one."
-            raise InvalidRequest(detail, f"outputs.{port}")
-        named.update(zip(names, each(result), strict=True))
-    return named
 
 
 def needed_nodes(

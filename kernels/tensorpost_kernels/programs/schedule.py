@@ -15,7 +15,8 @@ from ..backends.jit.native.tape import Tape
 from ..binding import Operand, bind, each
 from ..dispatch import Plan
 from ..jobs import Cost, checkpoint
-from .graph import Node, at_node, gather, scatter
+from ..wiring import gather, scatter
+from .graph import Node, at_node
 from .grouping import Planned, group_nodes
 
 Values = dict[str, Any]

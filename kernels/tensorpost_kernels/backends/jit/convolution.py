@@ -12,14 +12,14 @@ from tensorpost_tensors.dtypes import Array, convert
 from ...binding import Call
 from ...machine import threads
 from ...operators import conv as operators
-from ...windows import Axis, Convolution
+from ...windows import Axis, Convolution, channels_first
 from . import depthwise, planes
 from .backend import SINGLES, is_empty, too_small
 from .copying import contiguous
 from .epilogue import Epilogue, Sink
 from .gemm import SCRATCH_BYTES_PER_THREAD, multiply
 from .groups import Group, Values, group_kernel
-from .images import channels_first, new_result
+from .images import new_result
 from .native.vectors import LANES
 from .operands import Right
 from .patches import CHUNK_BYTES, Sweep, can_skip_padding, patches, unpadded_patches

@@ -11,14 +11,14 @@ from tensorpost_tensors.dtypes import Array
 
 from ...binding import Call
 from ...operators import conv as operators
-from ...windows import Axis, Convolution
+from ...windows import Axis, Convolution, channels_first
 from . import depthwise
 from .convolution import OPTIONS, axes_of, correlate, is_finite, sweeps_of
 from .copying import contiguous, copy, fill_with_zeros
 from .epilogue import ADDING, PLAIN, Sink
 from .gemm import multiply
 from .groups import call_kernel
-from .images import channels_first, new_images
+from .images import new_images
 from .native.tape import empty
 from .native.vectors import LANES
 from .operands import Right

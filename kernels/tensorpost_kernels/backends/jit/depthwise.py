@@ -7,10 +7,10 @@ from tensorpost_tensors.dims import size, sizes
 from tensorpost_tensors.dtypes import Array
 
 from ...binding import Call
-from ...windows import Axis, Convolution
+from ...windows import Axis, Convolution, channels_first
 from .copying import contiguous, copy, fill_with_zeros
 from .groups import Group, Values
-from .images import BAND_BYTES, Images, Strip, channels_first, new_result, strip_tasks
+from .images import BAND_BYTES, Images, Strip, new_result, strip_tasks
 from .native.ir import Value, Variable, constant, larger, loop, multiply_add, smaller
 from .native.launch import NativeKernel, Task, ceil_div, round_up
 from .native.tape import empty

@@ -15,6 +15,7 @@ from tensorpost_tensors.dtypes import Array
 from ...binding import Call, each
 from ...cache import BoundedCache
 from ...declaration import Operator
+from ...wiring import gather, scatter
 from ..base import Runner
 from ..reference import run_reference
 from .backend import JIT
@@ -54,18 +55,7 @@ class Link(NamedTuple):
 
     def named(self, outputs: Mapping[str, Any]) -> dict[Any, Any]:
         """Whatever stands for each output, under the names of the values."""
-        return _by_name(self.writes, outputs)
-
-
-def _by_name(wiring: Mapping[str, Any], by_port: Mapping[str, Any]) -> dict[Any, Any]:
-    return {name: item for port in by_port for name, item in zip(each(wiring[port]), each(by_port[port]), strict=True)}
-
-
-def _by_port(wiring: Mapping[str, Any], values: Values) -> dict[str, Any]:
-    return {
-        port: [values[name] for name in names] if isinstance(names, list) else values[names]
-        for port, names in wiring.items()
-    }
+        return scatter(self.writes, outputs)
 
 
 @dataclass
@@ -95,7 +85,7 @@ class Group:
 
     def inputs(self, values: Values) -> dict[str, Any]:
         """Those of the first call."""
-        return _by_port(self.links[0].reads, values)
+        return gather(self.links[0].reads, values)
 
     def is_constant(self, port: str) -> bool:
         return self.constants is not None and self.links[0].reads[port] in self.constants.names
@@ -117,7 +107,7 @@ class Group:
         operands = outside_reads([self])
         if is_elementwise(self.call):
             return sum(size(spec.nbytes) for spec in operands.values())
-        result, own = next(iter(self.gives.values())), _by_name(self.links[0].reads, self.call.inputs)
+        result, own = next(iter(self.gives.values())), scatter(self.links[0].reads, self.call.inputs)
         vectors = (1, *result.shape[1:2], *result.shape[-1:])  # the sizes of a number and of a value for each column
         spread = [spec for name, spec in operands.items() if name not in own and spec.size not in vectors]
         copies = sum(size(spec._replace(shape=result.shape).nbytes) for spec in spread)
@@ -154,7 +144,7 @@ def outside_reads(groups: Sequence[Group]) -> dict[Any, Spec]:
     """The values that groups read and do not write."""
     links = [link for group in groups for link in group.links]
     written = {name for link in links for name in link.named(link.call.outputs)}
-    read = {name: spec for link in links for name, spec in _by_name(link.reads, link.call.inputs).items()}
+    read = {name: spec for link in links for name, spec in scatter(link.reads, link.call.inputs).items()}
     return {name: spec for name, spec in read.items() if name not in written}
 
 
@@ -174,7 +164,7 @@ def _prepare_alone(call: Call) -> Runner:
     def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
         tape = _tapes.get(call, make_tape, _weigh)
         if has_lists:
-            return _by_port(link.writes, tape([contiguous(array) for port in ports for array in each(inputs[port])]))
+            return gather(link.writes, tape([contiguous(array) for port in ports for array in each(inputs[port])]))
         return tape([contiguous(inputs[port]) for port in ports])
 
     return run

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorpost_tensors.dtypes import Array, DType
 
-from ...windows import Sliding
+from ...windows import Sliding, channels_first
 from .copying import contiguous
 from .native.ir import Index, Value, loop, smaller, unravel
 from .native.launch import Task, Tasks, ceil_div
@@ -19,11 +19,6 @@ from .native.tape import empty
 from .native.vectors import LANES, Pointer, copy_transposed, first_lanes
 
 BAND_BYTES = 128 * 1024
-
-
-def channels_first(images: Array, sliding: Sliding) -> Array:
-    """A view as `[batch, channel, ...]`."""
-    return np.moveaxis(images, -1, 1) if sliding.channels_last else images
 
 
 def new_images(shape: tuple[int, ...], dtype: DType, *, channels_last: bool) -> Array:

@@ -12,11 +12,11 @@ from tensorpost_tensors.dtypes import Array
 from ...binding import Call
 from ...machine import threads
 from ...operators.pool import pool2d, pool2d_grad
-from ...windows import Pooling, Spans
+from ...windows import Pooling, Spans, channels_first
 from .backend import SINGLES, is_empty, too_small
 from .copying import contiguous
 from .groups import Group, Values, call_kernel, group_kernel
-from .images import BAND_BYTES, Images, Strip, channels_first, new_result, strip_tasks
+from .images import BAND_BYTES, Images, Strip, new_result, strip_tasks
 from .native.casts import cast
 from .native.ir import Value, Variable, constant, loop, select, smaller
 from .native.launch import NativeKernel, Task, ceil_div

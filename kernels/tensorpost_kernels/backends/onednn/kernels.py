@@ -13,7 +13,7 @@ from tensorpost_tensors.dims import size, sizes
 from tensorpost_tensors.dtypes import FLOATS, NUMPY, Array, convert
 
 from ...binding import Call
-from ...windows import Axis, Convolution, Pooling, Sliding
+from ...windows import Axis, Convolution, Pooling, channels_first
 from ..base import Backend, Condition, Runner, always
 from .library import MAX_RANK, Argument, Handle, engine, refusal, status
 from .primitives import DATA_TYPES, any_layout, cached, copy, describe, layout_of
@@ -67,10 +67,6 @@ def _require_finite(name: str, array: Array, reason: str) -> None:
         raise refusal(f"{name} has NaN or infinity, and oneDNN {reason}")
 
 
-def _planes(images: Array, sliding: Sliding) -> Array:
-    return np.moveaxis(images, -1, 1) if sliding.channels_last else images
-
-
 def _paddings(axes: list[Axis]) -> tuple[list[int], list[int]]:
     """Before each axis, and as much after it as the last window needs."""
     known = list(map(sizes, axes))
@@ -109,9 +105,9 @@ def _convolve(call: Call, input: Array, filter: Array, output_grad: Array | None
         return weights if conv.groups == 1 else weights.reshape(conv.groups, -1, *weights.shape[1:])
 
     tensors = (
-        _planes(input, conv),
+        channels_first(input, conv),
         grouped(filter),
-        _planes(outputs["output"] if output_grad is None else output_grad, conv),
+        channels_first(outputs["output"] if output_grad is None else output_grad, conv),
     )
     source, weights, target = tensors
 
@@ -129,7 +125,7 @@ def _convolve(call: Call, input: Array, filter: Array, output_grad: Array | None
         run("forward", {Argument.SOURCE: source, Argument.WEIGHTS: weights}, Argument.TARGET, target, _INFERENCE)
     if "input_grad" in outputs:
         inputs = {Argument.TARGET_GRAD: target, Argument.WEIGHTS: weights}
-        run("backward_data", inputs, Argument.SOURCE_GRAD, _planes(outputs["input_grad"], conv))
+        run("backward_data", inputs, Argument.SOURCE_GRAD, channels_first(outputs["input_grad"], conv))
     if "filter_grad" in outputs:
         inputs = {Argument.SOURCE: source, Argument.TARGET_GRAD: target}
         run("backward_weights", inputs, Argument.WEIGHTS_GRAD, grouped(outputs["filter_grad"]))
@@ -156,7 +152,10 @@ def _pool(call: Call, x: Array, out: Array | None = None, out_grad: Array | None
         algorithm = _MAX
     geometry = [axis.stride for axis in axes], [size(axis.size) for axis in axes], [0, 0], *_paddings(axes)
     pooled = _empty(call.outputs["out"].shape if out is None else out.shape)
-    tensors, mode = (_planes(x, pooling), _planes(pooled, pooling)), _INFERENCE if out is None else _TRAINING
+    tensors, mode = (
+        (channels_first(x, pooling), channels_first(pooled, pooling)),
+        _INFERENCE if out is None else _TRAINING,
+    )
 
     def describe_forward() -> Handle:
         return describe("pooling_forward", engine(), mode, algorithm, *map(layout_of, tensors), *geometry)
@@ -173,7 +172,9 @@ def _pool(call: Call, x: Array, out: Array | None = None, out_grad: Array | None
         return {"out": pooled}
     gradient, backward = _empty(x.shape), cached(("backward", pooling), tensors, describe_backward)
     backward.run(
-        {Argument.TARGET_GRAD: _planes(out_grad, pooling)}, {Argument.SOURCE_GRAD: _planes(gradient, pooling)}, winners
+        {Argument.TARGET_GRAD: channels_first(out_grad, pooling)},
+        {Argument.SOURCE_GRAD: channels_first(gradient, pooling)},
+        winners,
     )
     return {"x_grad": gradient}
 
