@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from tensorpost_kernels.machine import threads
+from tensorpost_kernels.runtime.machine import threads
 from tensorpost_tensors.dtypes import NUMPY, Array
 
 from .workloads import Workload

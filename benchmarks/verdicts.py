@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorpost_kernels import InvalidRequest, run, verify
-from tensorpost_kernels.backends.base import BACKENDS
+from tensorpost_kernels.backends.interface import BACKENDS
 from tensorpost_tensors.dtypes import NAMES, Array, DType, convert
 from tensorpost_tensors.values import read_tensor
 

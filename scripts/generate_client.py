@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import tensorpost_kernels  # noqa: F401  (registers the operators)
-from tensorpost_kernels.attributes import Attribute
-from tensorpost_kernels.declaration import Operator, Port
-from tensorpost_kernels.registry import OPERATORS
+from tensorpost_kernels.core.attributes import Attribute
+from tensorpost_kernels.core.declaration import Operator, Port
+from tensorpost_kernels.core.registry import OPERATORS
 
 FOLDER = Path(__file__).parents[1] / "clients/python/tensorpost/_generated"
 NOTICE = "# Written by scripts/generate_client.py. Change the operator's declaration, not this file.\n"

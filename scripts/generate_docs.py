@@ -10,11 +10,11 @@ import numpy as np
 
 from scripts.operator_examples import EXAMPLES
 from tensorpost_kernels import Formatted, run
-from tensorpost_kernels.accuracy import Bound, Exact
-from tensorpost_kernels.binding import each
-from tensorpost_kernels.declaration import Operator
-from tensorpost_kernels.metadata import describe_operator
-from tensorpost_kernels.registry import OPERATORS
+from tensorpost_kernels.core.accuracy import Bound, Exact
+from tensorpost_kernels.core.binding import each
+from tensorpost_kernels.core.declaration import Operator
+from tensorpost_kernels.core.registry import OPERATORS
+from tensorpost_kernels.dispatch.metadata import describe_operator
 from tensorpost_tensors.dtypes import ALL, FLOATS, INTEGERS
 from tensorpost_tensors.values import spec_of
 

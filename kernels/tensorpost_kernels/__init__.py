@@ -4,18 +4,18 @@ from tensorpost_tensors.dims import Spec
 from tensorpost_tensors.errors import InvalidRequest, NotFound, TensorpostError, TooLarge
 from tensorpost_tensors.values import Formatted
 
-from .accuracy import EXACT, FEW_ULP, Chip
 from .backends import jit as _jit  # noqa: F401
 from .backends import onednn as _onednn  # noqa: F401
-from .backends.base import Backend
-from .binding import Call
-from .declaration import OneOf
-from .dispatch import run
-from .draws import Draw
+from .backends.interface import Backend
+from .core.accuracy import EXACT, FEW_ULP, Chip
+from .core.binding import Call
+from .core.declaration import OneOf
+from .core.draws import Draw
+from .core.registry import operator
+from .dispatch.calls import run
+from .dispatch.plugins import load_plugins as _load_plugins
 from .operators.types import Anything, Float, Number
-from .plugins import load_plugins as _load_plugins
 from .programs import compile
-from .registry import operator
 from .verification import cases, check, verify
 
 __all__ = [

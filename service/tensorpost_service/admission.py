@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tensorpost_kernels.jobs import Cancelled
+from tensorpost_kernels.runtime.jobs import Cancelled
 from tensorpost_tensors.errors import TooLarge, Unavailable
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from tensorpost_kernels.jobs import Cancelled
+from tensorpost_kernels.runtime.jobs import Cancelled
 from tensorpost_tensors import buffers, json_codec, msgpack_codec
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, TooLarge, quote
 from tensorpost_tensors.names import Names

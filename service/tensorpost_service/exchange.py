@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 from fastapi import Depends
 from starlette.types import Receive, Scope, Send
 
-from tensorpost_kernels.jobs import Job, never
+from tensorpost_kernels.runtime.jobs import Job, never
 from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
 
 from .admission import Claim, Lane

@@ -8,7 +8,7 @@ from functools import lru_cache
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tensorpost_kernels.jobs import Cancelled
+from tensorpost_kernels.runtime.jobs import Cancelled
 from tensorpost_tensors.errors import NotFound, TensorpostError, Unavailable, quote
 from tensorpost_tensors.names import suggest
 

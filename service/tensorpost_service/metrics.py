@@ -6,7 +6,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from tensorpost_kernels.dispatch import PLANS
+from tensorpost_kernels.dispatch.calls import PLANS
 
 from .admission import Admission
 from .exchange import Exchange

@@ -7,7 +7,7 @@ from typing import Any
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
-from tensorpost_kernels.machine import threads
+from tensorpost_kernels.runtime.machine import threads
 from tensorpost_tensors.errors import MalformedBody, TensorpostError
 from tensorpost_tensors.loopback import tune
 

@@ -1,8 +1,8 @@
 """What the requests of one worker share."""
 
-from tensorpost_kernels import machine
-from tensorpost_kernels.cache import BoundedCache
 from tensorpost_kernels.programs import Program
+from tensorpost_kernels.runtime import machine
+from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_tensors import buffers
 
 from .admission import Admission

@@ -20,7 +20,7 @@ import uvicorn
 from prometheus_client.multiprocess import mark_process_dead
 from threadpoolctl import threadpool_limits
 
-from tensorpost_kernels import machine
+from tensorpost_kernels.runtime import machine
 from tensorpost_tensors import buffers
 
 from .app import describe_routes

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from tensorpost_kernels.binding import each, read_output_names
-from tensorpost_kernels.jobs import Job
+from tensorpost_kernels.core.binding import each, read_output_names
+from tensorpost_kernels.runtime.jobs import Job
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, size
 from tensorpost_tensors.errors import InvalidRequest, NotFound, StoreFull, quote
 from tensorpost_tensors.names import Names, as_map, fold, subfield, suggest

@@ -1,7 +1,7 @@
 import pytest
 
 import tensorpost_kernels
-from tensorpost_kernels.backends.base import BACKENDS
+from tensorpost_kernels.backends.interface import BACKENDS
 from tensorpost_tensors.errors import InvalidRequest
 from tests import conformance
 

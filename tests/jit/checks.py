@@ -3,7 +3,7 @@
 import numpy as np
 
 import tensorpost_kernels
-from tensorpost_kernels.jobs import never
+from tensorpost_kernels.runtime.jobs import never
 from tensorpost_kernels.verification import prepare_verdict
 from tensorpost_tensors.dtypes import FLOATS, NUMPY, convert
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import tensorpost_kernels
-from tensorpost_kernels.backends.jit.formulas import FORMULAS
-from tensorpost_kernels.binding import signatures
+from tensorpost_kernels.codegen.formulas import FORMULAS
+from tensorpost_kernels.core.binding import signatures
 from tensorpost_tensors.dtypes import ALL, NUMPY
 from tests import conformance
 

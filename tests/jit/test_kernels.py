@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import tensorpost_kernels
-from tensorpost_kernels import InvalidRequest, dispatch
+from tensorpost_kernels import InvalidRequest
+from tensorpost_kernels.dispatch import calls
 
 from .checks import check, draw, pick, restride
 
@@ -24,7 +25,7 @@ def tensors(random, *, specials=False, **shapes):
 
 
 def output_shape(op, inputs, attrs):
-    [output] = dispatch.infer(op, inputs, attrs)["outputs"].values()
+    [output] = calls.infer(op, inputs, attrs)["outputs"].values()
     return tuple(output["shape"])
 
 
@@ -32,7 +33,7 @@ def until_valid(random, make):
     while True:
         op, inputs, attrs = make(random)
         try:
-            dispatch.infer(op, inputs, attrs, "jit")
+            calls.infer(op, inputs, attrs, "jit")
         except InvalidRequest:
             continue
         return op, inputs, attrs

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import tensorpost_kernels
-from tensorpost_kernels import InvalidRequest, dispatch, metadata
+from tensorpost_kernels import InvalidRequest
 from tensorpost_kernels.backends.onednn import library
+from tensorpost_kernels.dispatch import calls, metadata
 from tests import conformance
 
 from .checks import assert_sound, draw
@@ -31,7 +32,7 @@ def test_without_the_library_it_says_how_to_get_it(monkeypatch):
 
 def test_auto_leaves_it_and_says_why():
     matrix = {"dtype": "float32", "shape": [512, 512]}
-    answer = dispatch.infer("matmul", {"x": matrix, "y": matrix})
+    answer = calls.infer("matmul", {"x": matrix, "y": matrix})
     assert answer["backend"] == "jit" and "no faster" in answer["rejected"]["onednn"]
 
 

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import tensorpost_kernels
-from tensorpost_kernels import dispatch, machine
-from tensorpost_kernels.backends.jit.warming import samples
-from tensorpost_kernels.jobs import Cancelled
+from tensorpost_kernels.dispatch import calls
+from tensorpost_kernels.dispatch.warming import samples
+from tensorpost_kernels.runtime import machine
+from tensorpost_kernels.runtime.jobs import Cancelled
 from tensorpost_tensors.dtypes import ALL
 
 from .checks import draw
@@ -55,7 +56,7 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
     results = []
     for count in (1, 2, 7):
         monkeypatch.setattr(machine, "_threads", count)
-        monkeypatch.setattr(dispatch, "PLANS", type(dispatch.PLANS)(0))
+        monkeypatch.setattr(dispatch, "PLANS", type(calls.PLANS)(0))
         results.append(list(map(bits, calls(np.random.default_rng(0)))))
     assert results[0] == results[1] == results[2]
 
@@ -64,7 +65,7 @@ def test_a_long_kernel_stops_between_its_parts():
     x = np.ones((1500, 1500), np.float32)
     answers = iter([False, True])
     with pytest.raises(Cancelled):
-        dispatch.prepare("matmul", {"x": x, "y": x}).run(lambda: next(answers))
+        calls.prepare("matmul", {"x": x, "y": x}).run(lambda: next(answers))
 
 
 def test_a_forked_child_computes():
@@ -117,4 +118,4 @@ def test_after_warming_usual_calls_of_any_size_compile_nothing(tmp_path):
 
 @pytest.mark.parametrize("dtype", ALL)
 def test_every_call_that_warms_is_valid(dtype):
-    assert {dispatch.infer(*sample, "jit")["backend"] for sample in samples(dtype)} == {"jit"}
+    assert {calls.infer(*sample, "jit")["backend"] for sample in samples(dtype)} == {"jit"}

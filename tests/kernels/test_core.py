@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import tensorpost_kernels
-from tensorpost_kernels import InvalidRequest, NotFound, dispatch, metadata, run
-from tensorpost_kernels.cache import BoundedCache
-from tensorpost_kernels.registry import find_operator
+from tensorpost_kernels import InvalidRequest, NotFound, run
+from tensorpost_kernels.core.registry import find_operator
+from tensorpost_kernels.dispatch import calls, metadata
+from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_tensors.dtypes import NAMES
 
 F16 = np.ones(2, np.float16)
@@ -108,8 +109,8 @@ def test_plans_are_reused_and_keyed_by_exact_attributes():
 
     assert [np.signbit(scaled(zero)) for zero in (0.0, -0.0)] == [False, True]
     assert [scaled(tiny) for tiny in (2e-7, 7e-7, 1)] == [2e-7, 7e-7, 1]
-    hits = dispatch.PLANS.hits
-    assert scaled(2e-7) == 2e-7 and dispatch.PLANS.hits == hits + 1
+    hits = calls.PLANS.hits
+    assert scaled(2e-7) == 2e-7 and calls.PLANS.hits == hits + 1
     with pytest.raises(InvalidRequest):
         scaled(True)
 
@@ -137,14 +138,14 @@ def test_the_cache_stays_within_its_weight_under_many_threads():
 
 def test_a_compiled_call_is_instant_only_once_it_has_run():
     call = "neg", {"x": np.ones(12_345, np.float32)}, None, "jit"
-    assert not dispatch.prepare(*call).instant
+    assert not calls.prepare(*call).instant
     run(*call)
-    assert dispatch.prepare(*call).instant
+    assert calls.prepare(*call).instant
 
 
 def test_moving_a_few_rows_of_a_large_table_needs_little_scratch():
     table = np.broadcast_to(np.float32(1), (30_000, 768))
-    assert dispatch.prepare("gather", {"x": table, "index": [1, 2]}, None, "numpy").cost.scratch_bytes < 100_000
+    assert calls.prepare("gather", {"x": table, "index": [1, 2]}, None, "numpy").cost.scratch_bytes < 100_000
 
 
 def test_outputs_share_no_memory():
@@ -156,8 +157,8 @@ def test_outputs_share_no_memory():
 
 def test_infer_needs_no_data_and_says_who_declined():
     inputs = {"x": {"dtype": "bf16", "shape": ["n", 1, None]}, "y": {"dtype": "bf16", "shape": [5, 1]}}
-    assert dispatch.infer("add", inputs)["outputs"] == {"out": {"dtype": "bfloat16", "shape": ["n", 5, None]}}
-    small = dispatch.infer("add", {"x": [1], "y": [1]})
+    assert calls.infer("add", inputs)["outputs"] == {"out": {"dtype": "bfloat16", "shape": ["n", 5, None]}}
+    small = calls.infer("add", {"x": [1], "y": [1]})
     assert small["backend"] == "numpy" and small["rejected"]["jit"]
 
 

@@ -6,8 +6,9 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorpost_kernels import Formatted, InvalidRequest, TooLarge, dispatch, formats, metadata, run
-from tensorpost_kernels.registry import find_operator
+from tensorpost_kernels import Formatted, InvalidRequest, TooLarge, formats, run
+from tensorpost_kernels.core.registry import find_operator
+from tensorpost_kernels.dispatch import calls, metadata
 from tensorpost_tensors.dims import Spec
 from tensorpost_tensors.dtypes import ALL, NUMPY, convert
 
@@ -170,11 +171,10 @@ def test_bad_buffers_are_refused(format, indices, pointers, field, reason):
 
 def test_cost_counts_padding_and_densified_size():
     assert (
-        dispatch.prepare("reorder", {"x": counting((1, 1, 4, 4))}, {"format": "ABcd16b16a"}).cost.result_bytes
-        == 64 * 256
+        calls.prepare("reorder", {"x": counting((1, 1, 4, 4))}, {"format": "ABcd16b16a"}).cost.result_bytes == 64 * 256
     )
     huge = Formatted(np.ones(1, np.float32), (10**6, 10**6), "coo", np.zeros((2, 1), np.int32))
-    assert dispatch.prepare("reduce_sum", {"x": huge}, {"reduce_all": True}).cost.result_bytes == 4 * 10**12
+    assert calls.prepare("reduce_sum", {"x": huge}, {"reduce_all": True}).cost.result_bytes == 4 * 10**12
     with pytest.raises(TooLarge):
         reorder(MATRIX, f"AB{2**40}a{2**40}b")
 

@@ -7,8 +7,9 @@ import zlib
 import numpy as np
 import pytest
 
-from tensorpost_kernels import TensorpostError, cases, dispatch, verify
-from tensorpost_kernels.registry import OPERATORS
+from tensorpost_kernels import TensorpostError, cases, verify
+from tensorpost_kernels.core.registry import OPERATORS
+from tensorpost_kernels.dispatch import calls
 from tensorpost_kernels.verification import prepare_cases, recipes
 from tensorpost_tensors.values import spec_of
 
@@ -64,7 +65,7 @@ def test_no_changed_call_escapes_as_a_raw_error(op, monkeypatch):
             if rng.random() < 0.5 and not isinstance(value, list)
         }
         with refusals_allowed(case, attrs, inputs):
-            if is_small(job := dispatch.prepare(op, inputs, attrs, "numpy")):
+            if is_small(job := calls.prepare(op, inputs, attrs, "numpy")):
                 assert verify(op, inputs, job.run(bool), attrs, maps=True)["passed"]
         with refusals_allowed(case, changes, shapes):
             if is_small(job := prepare_cases(op, {"shapes": shapes, "attrs": changes, "count": 1})):

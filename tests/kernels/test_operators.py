@@ -5,7 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tensorpost_kernels import InvalidRequest, TooLarge, dispatch, run
+from tensorpost_kernels import InvalidRequest, TooLarge, run
+from tensorpost_kernels.dispatch import calls
 from tensorpost_kernels.operators import conv
 from tensorpost_tensors.dtypes import FLOATS, convert
 
@@ -18,7 +19,7 @@ def call(op, attrs=None, **inputs):
 
 def inferred(op, attrs=None, **shapes):
     inputs = {name: {"dtype": "float32", "shape": shape} for name, shape in shapes.items()}
-    return next(iter(dispatch.infer(op, inputs, attrs)["outputs"].values()))["shape"]
+    return next(iter(calls.infer(op, inputs, attrs)["outputs"].values()))["shape"]
 
 
 @pytest.mark.parametrize(
@@ -211,4 +212,4 @@ def test_refusals_name_the_field(op, inputs, attrs, field):
 )
 def test_what_no_array_could_hold_is_too_large(op, inputs, attrs):
     with pytest.raises(TooLarge):
-        dispatch.prepare(op, inputs, attrs)
+        calls.prepare(op, inputs, attrs)

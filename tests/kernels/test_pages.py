@@ -1,5 +1,5 @@
 from scripts.generate_docs import DOCS, pages
-from tensorpost_kernels.registry import OPERATORS
+from tensorpost_kernels.core.registry import OPERATORS
 
 
 def test_every_operator_has_a_current_page_in_the_index():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tensorpost_kernels import cases, run, verify
-from tensorpost_kernels.windows import Convolution, Convolution3d, Pooling
+from tensorpost_kernels.operators.windows import Convolution, Convolution3d, Pooling
 from tensorpost_tensors.dtypes import FLOATS, HALVES, NAMES
 
 pytestmark = pytest.mark.peers

@@ -5,10 +5,11 @@ from functools import cache
 import numpy as np
 import pytest
 
-from tensorpost_kernels import Formatted, InvalidRequest, cases, dispatch, metadata, run, verify
-from tensorpost_kernels.backends.base import BACKENDS
-from tensorpost_kernels.binding import each
-from tensorpost_kernels.registry import OPERATORS, find_operator
+from tensorpost_kernels import Formatted, InvalidRequest, cases, run, verify
+from tensorpost_kernels.backends.interface import BACKENDS
+from tensorpost_kernels.core.binding import each
+from tensorpost_kernels.core.registry import OPERATORS, find_operator
+from tensorpost_kernels.dispatch import calls, metadata
 from tensorpost_tensors import json_codec
 from tensorpost_tensors.values import spec_of
 
@@ -44,7 +45,7 @@ def test_result_matches_the_shape_rule_and_inputs_stay_unchanged(op):
     for case in valid_cases(op):
         before = mapped(bits, case["inputs"])
         outputs = run(op, case["inputs"], case["attrs"], "numpy")
-        inferred = dispatch.infer(op, mapped(spec_of, case["inputs"]), case["attrs"])["outputs"]
+        inferred = calls.infer(op, mapped(spec_of, case["inputs"]), case["attrs"])["outputs"]
         assert mapped(lambda tensor: spec_of(tensor).document(), outputs) == inferred, case["name"]
         for value in outputs.values():
             for tensor in each(value):
@@ -78,7 +79,7 @@ def test_named_dimensions_infer_what_the_sizes_give(op):
                 return spec_of(tensor).document() | {"shape": [str(d) if d in named else d for d in tensor.shape]}
 
             try:
-                inferred = dispatch.infer(op, mapped(describe, case["inputs"]), case["attrs"])["outputs"]
+                inferred = calls.infer(op, mapped(describe, case["inputs"]), case["attrs"])["outputs"]
             except InvalidRequest as refusal:
                 assert op.startswith("squeeze") and "rank would depend" in refusal.detail, case["name"]
                 continue

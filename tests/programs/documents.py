@@ -1,5 +1,5 @@
 import tensorpost_kernels
-from tensorpost_kernels.registry import find_operator
+from tensorpost_kernels.core.registry import find_operator
 
 
 def node(op, output, attrs=None, **inputs):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import tensorpost_kernels
-from tensorpost_kernels.jobs import Cancelled, never
 from tensorpost_kernels.programs import Program
+from tensorpost_kernels.runtime.jobs import Cancelled, never
 
 from .documents import node, program
 

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from tensorpost_kernels import InvalidRequest, cases, check, metadata, run
-from tensorpost_kernels.accuracy import smallest_normal
-from tensorpost_kernels.binding import each
-from tensorpost_kernels.registry import OPERATORS
+from tensorpost_kernels import InvalidRequest, cases, check, run
+from tensorpost_kernels.core.accuracy import smallest_normal
+from tensorpost_kernels.core.binding import each
+from tensorpost_kernels.core.registry import OPERATORS
+from tensorpost_kernels.dispatch import metadata
 from tensorpost_kernels.verification import prepare_cases
 from tensorpost_kernels.verification.options import Options
 from tensorpost_kernels.verification.recipes import Recipes

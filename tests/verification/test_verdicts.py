@@ -4,9 +4,9 @@ import pytest
 from benchmarks.verdicts import is_misjudged, trials
 from benchmarks.verdicts_kernels import ORDERS, PROBLEMS, truncated
 from tensorpost_kernels import Formatted, InvalidRequest, cases, run, verify
-from tensorpost_kernels.binding import each
-from tensorpost_kernels.jobs import Cancelled
-from tensorpost_kernels.registry import OPERATORS
+from tensorpost_kernels.core.binding import each
+from tensorpost_kernels.core.registry import OPERATORS
+from tensorpost_kernels.runtime.jobs import Cancelled
 from tensorpost_kernels.verification import prepare_verdict
 from tensorpost_tensors.dtypes import FLOATS, NAMES, convert
 

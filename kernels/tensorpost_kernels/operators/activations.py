@@ -7,10 +7,10 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec
 from tensorpost_tensors.dtypes import Array
 
-from ..accuracy import EXACT_BUT_ZEROS, Bound, Chip, smallest_normal
-from ..draws import Draw
-from ..registry import operator
-from ..shapes import require_shape
+from ..core.accuracy import EXACT_BUT_ZEROS, Bound, Chip, smallest_normal
+from ..core.draws import Draw
+from ..core.registry import operator
+from ..core.shapes import require_shape
 from .types import Float, wide
 
 _ERFC_CHUNK = 16_384  # other threads get the interpreter between chunks

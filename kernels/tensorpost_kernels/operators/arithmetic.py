@@ -6,10 +6,10 @@ from tensorpost_tensors.dims import Shape, Spec, whole_number
 from tensorpost_tensors.dtypes import FLOATS, NAMES, NUMPY, Array, DType, working
 from tensorpost_tensors.literals import round_number
 
-from ..accuracy import EXACT, EXACT_BUT_ZEROS
-from ..attributes import Scalar
-from ..registry import operator
-from ..shapes import bad_attribute
+from ..core.accuracy import EXACT, EXACT_BUT_ZEROS
+from ..core.attributes import Scalar
+from ..core.registry import operator
+from ..core.shapes import bad_attribute
 from .types import Float, Number
 
 

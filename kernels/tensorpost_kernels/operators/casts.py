@@ -2,8 +2,8 @@
 
 from tensorpost_tensors.dtypes import DType, convert
 
-from ..accuracy import EXACT
-from ..registry import operator
+from ..core.accuracy import EXACT
+from ..core.registry import operator
 from .types import Anything, Converted
 
 

@@ -9,15 +9,15 @@ import numpy as np
 from tensorpost_tensors.dims import Dim, Shape, Spec, product, sizes
 from tensorpost_tensors.dtypes import NAMES, Array, convert
 
-from ..accuracy import Bound, Chip
-from ..declaration import Lazy
-from ..draws import Draw
-from ..jobs import checkpoint
-from ..registry import operator
-from ..shapes import bad_attribute, bad_input, require_rank, require_shape
-from ..windows import Convolution, Convolution3d
+from ..core.accuracy import Bound, Chip
+from ..core.declaration import Lazy
+from ..core.draws import Draw
+from ..core.registry import operator
+from ..core.shapes import bad_attribute, bad_input, require_rank, require_shape
+from ..runtime.jobs import checkpoint
 from .pool import draw_sliding
 from .types import Float
+from .windows import Convolution, Convolution3d
 
 _BLOCK_ELEMENTS = 2**19
 

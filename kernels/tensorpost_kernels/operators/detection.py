@@ -10,12 +10,12 @@ from tensorpost_tensors.dims import Shape, Spec
 from tensorpost_tensors.dtypes import Array
 from tensorpost_tensors.errors import quote
 
-from ..accuracy import Bound, Chip
-from ..attributes import Floats
-from ..declaration import OneOf
-from ..draws import Draw
-from ..registry import operator
-from ..shapes import bad_attribute, bad_input, require_length, require_rank
+from ..core.accuracy import Bound, Chip
+from ..core.attributes import Floats
+from ..core.declaration import OneOf
+from ..core.draws import Draw
+from ..core.registry import operator
+from ..core.shapes import bad_attribute, bad_input, require_length, require_rank
 
 Features = Annotated[Array, OneOf(("float64", "float32"))]
 Picture = Annotated[Array, OneOf(("float64", "float32"))]

@@ -11,24 +11,24 @@ from tensorpost_tensors.dims import MAX_LIST_LENGTH, Dim, Shape, Spec, Symbol, d
 from tensorpost_tensors.dtypes import INTEGERS, Array
 from tensorpost_tensors.errors import TooLarge, quote
 
-from ..accuracy import EXACT
-from ..attributes import Dims, Ints
-from ..declaration import OneOf
-from ..draws import Draw, whole_numbers
-from ..registry import operator
-from ..shapes import (
+from ..core.accuracy import EXACT
+from ..core.attributes import Dims, Ints
+from ..core.declaration import OneOf
+from ..core.draws import Draw, whole_numbers
+from ..core.registry import operator
+from ..core.shapes import (
     axis_within,
     bad_attribute,
     bad_input,
     distinct_axes,
     known_dim,
-    region,
     require_indices,
     require_length,
     require_rank,
     require_shape,
     with_dim,
 )
+from ..formats.blocked import region
 from .types import Anything
 
 Index = Annotated[Array, OneOf(INTEGERS)]

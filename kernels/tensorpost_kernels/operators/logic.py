@@ -4,9 +4,9 @@ from typing import Literal
 
 import numpy as np
 
-from ..accuracy import EXACT
-from ..draws import Draw, elementwise
-from ..registry import operator
+from ..core.accuracy import EXACT
+from ..core.draws import Draw, elementwise
+from ..core.registry import operator
 from .types import Anything, Bool, Converted
 
 Truth = Literal["bool", "int8"]  # Ascend answers in int8

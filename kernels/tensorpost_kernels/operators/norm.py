@@ -8,10 +8,10 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec, differ, product
 from tensorpost_tensors.dtypes import Array
 
-from ..accuracy import Bound, Chip
-from ..draws import Draw
-from ..registry import operator
-from ..shapes import axis_within, bad_attribute, bad_input, require_rank, require_shape
+from ..core.accuracy import Bound, Chip
+from ..core.draws import Draw
+from ..core.registry import operator
+from ..core.shapes import axis_within, bad_attribute, bad_input, require_rank, require_shape
 from .types import Float, Parameter, Working, wide
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec
 from tensorpost_tensors.dtypes import HALVES, NAMES, Array, convert
 
-from ..accuracy import Bound, Chip
-from ..declaration import Derived, OneOf
-from ..draws import Draw, whole_numbers
-from ..registry import operator
-from ..shapes import bad_input, require_indices, require_rank, require_shape
+from ..core.accuracy import Bound, Chip
+from ..core.declaration import Derived, OneOf
+from ..core.draws import Draw, whole_numbers
+from ..core.registry import operator
+from ..core.shapes import bad_input, require_indices, require_rank, require_shape
 from .types import Float, wide
 
 Rate = Annotated[Array, Derived(lambda param: tuple(dict.fromkeys([param, "float32"])))]

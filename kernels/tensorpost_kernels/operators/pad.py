@@ -7,11 +7,11 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec
 from tensorpost_tensors.dtypes import NAMES, Array, convert
 
-from ..accuracy import EXACT
-from ..attributes import Ints
-from ..draws import Draw
-from ..registry import operator
-from ..shapes import bad_attribute, bad_input, require_at_least, require_length, require_rank
+from ..core.accuracy import EXACT
+from ..core.attributes import Ints
+from ..core.draws import Draw
+from ..core.registry import operator
+from ..core.shapes import bad_attribute, bad_input, require_at_least, require_length, require_rank
 from .types import FloatOrLong
 
 

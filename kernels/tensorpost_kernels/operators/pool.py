@@ -5,13 +5,13 @@ import numpy as np
 from tensorpost_tensors.dims import Dim, Shape, Spec, product
 from tensorpost_tensors.dtypes import Array
 
-from ..accuracy import EXACT_BUT_ZEROS, Accuracy, Bound, Chip
-from ..draws import Draw
-from ..jobs import checkpoint
-from ..registry import operator
-from ..shapes import require_rank, require_shape
-from ..windows import Pooling, channels_first
+from ..core.accuracy import EXACT_BUT_ZEROS, Accuracy, Bound, Chip
+from ..core.draws import Draw
+from ..core.registry import operator
+from ..core.shapes import require_rank, require_shape
+from ..runtime.jobs import checkpoint
 from .types import Float
+from .windows import Pooling, channels_first
 
 Bounds = list[tuple[Array, Array]]
 

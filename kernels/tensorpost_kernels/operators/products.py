@@ -9,11 +9,11 @@ import numpy as np
 from tensorpost_tensors.dims import MAX_RANK, Dim, Shape, Spec, differ, product, sizes
 from tensorpost_tensors.dtypes import Array
 
-from ..accuracy import Bound, Chip
-from ..declaration import Lazy
-from ..draws import Draw, Sizes
-from ..registry import operator
-from ..shapes import bad_attribute, bad_input, broadcast, require_rank, require_shape
+from ..core.accuracy import Bound, Chip
+from ..core.declaration import Lazy
+from ..core.draws import Draw, Sizes
+from ..core.registry import operator
+from ..core.shapes import bad_attribute, bad_input, broadcast, require_rank, require_shape
 from .types import Float, FloatOrLong, wide
 
 WEIGHT_PADDING = 4

@@ -7,12 +7,12 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec
 from tensorpost_tensors.dtypes import NAMES, Array, convert
 
-from ..accuracy import EXACT, EXACT_BUT_ZEROS, Accuracy, Chip, NearTie
-from ..attributes import Scalar
-from ..declaration import OneOf
-from ..draws import Draw, Sizes
-from ..registry import operator
-from ..shapes import bad_attribute, bad_input, require_broadcasts_to
+from ..core.accuracy import EXACT, EXACT_BUT_ZEROS, Accuracy, Chip, NearTie
+from ..core.attributes import Scalar
+from ..core.declaration import OneOf
+from ..core.draws import Draw, Sizes
+from ..core.registry import operator
+from ..core.shapes import bad_attribute, bad_input, require_broadcasts_to
 from .arithmetic import scalar_operand
 from .types import Float, Integer, Working
 

@@ -9,12 +9,12 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec, product, sizes
 from tensorpost_tensors.dtypes import FLOATS, NAMES, Array, DType, convert
 
-from ..accuracy import EXACT, EXACT_BUT_ZEROS, Bound, Chip
-from ..attributes import Ints
-from ..declaration import Derived
-from ..draws import Draw
-from ..registry import operator
-from ..shapes import bad_input, distinct_axes, known_dim, require_shape
+from ..core.accuracy import EXACT, EXACT_BUT_ZEROS, Bound, Chip
+from ..core.attributes import Ints
+from ..core.declaration import Derived
+from ..core.draws import Draw
+from ..core.registry import operator
+from ..core.shapes import bad_input, distinct_axes, known_dim, require_shape
 from .types import Anything, Float, FloatOrLong, wide
 
 

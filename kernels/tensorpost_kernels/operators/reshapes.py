@@ -10,12 +10,12 @@ import numpy as np
 from tensorpost_tensors.dims import Dim, Shape, Spec, Symbol, product, sizes
 from tensorpost_tensors.errors import quote
 
-from ..accuracy import EXACT
-from ..attributes import Dims, Ints
-from ..declaration import Operator
-from ..draws import Draw
-from ..registry import operator
-from ..shapes import axis_within, bad_attribute, bad_input
+from ..core.accuracy import EXACT
+from ..core.attributes import Dims, Ints
+from ..core.declaration import Operator
+from ..core.draws import Draw
+from ..core.registry import operator
+from ..core.shapes import axis_within, bad_attribute, bad_input
 from .types import Anything
 
 

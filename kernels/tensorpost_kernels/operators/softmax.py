@@ -7,10 +7,10 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec, differ
 from tensorpost_tensors.dtypes import Array
 
-from ..accuracy import Bound, Chip, smallest_normal
-from ..draws import Draw, Sizes, Values, whole_numbers
-from ..registry import operator
-from ..shapes import axis_within, bad_input, require_indices, require_rank, require_shape, with_dim
+from ..core.accuracy import Bound, Chip, smallest_normal
+from ..core.draws import Draw, Sizes, Values, whole_numbers
+from ..core.registry import operator
+from ..core.shapes import axis_within, bad_input, require_indices, require_rank, require_shape, with_dim
 from .types import Float, Integer, wide
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..accuracy import FEW_ULP
-from ..draws import Draw
-from ..registry import operator
+from ..core.accuracy import FEW_ULP
+from ..core.draws import Draw
+from ..core.registry import operator
 from .types import Float
 
 

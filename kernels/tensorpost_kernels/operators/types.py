@@ -4,7 +4,7 @@ from typing import Annotated
 
 from tensorpost_tensors.dtypes import ALL, FLOATS, HALVES, INTEGERS, NAMES, Array, convert, working
 
-from ..declaration import Derived, OneOf
+from ..core.declaration import Derived, OneOf
 
 Anything = Annotated[Array, OneOf(ALL)]
 Number = Annotated[Array, OneOf(FLOATS + INTEGERS)]

@@ -12,12 +12,13 @@ from tensorpost_tensors.literals import Bare
 from tensorpost_tensors.names import Names, as_map, subfield, suggest
 from tensorpost_tensors.values import Formatted, Tensor, read_tensor, spec_of
 
-from .. import formats, sparse
-from ..binding import Call, Operand, bind, each, read_output_names
-from ..declaration import Operator, Port
-from ..dispatch import operand_of
-from ..registry import find_operator
-from ..wiring import gather, scatter
+from .. import formats
+from ..core.binding import Call, Operand, bind, each, read_output_names
+from ..core.declaration import Operator, Port
+from ..core.registry import find_operator
+from ..core.wiring import gather, scatter
+from ..dispatch.calls import operand_of
+from ..formats import sparse
 
 MAX_NODES = 20_000
 

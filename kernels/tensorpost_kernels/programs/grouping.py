@@ -7,9 +7,9 @@ from tensorpost_tensors.dims import Shape
 
 from ..backends.jit import groups
 from ..backends.jit.backend import JIT
-from ..backends.reference import NUMPY_BACKEND
-from ..binding import each
-from ..dispatch import Plan
+from ..backends.numpy import NUMPY_BACKEND
+from ..core.binding import each
+from ..dispatch.calls import Plan
 from .graph import Node
 
 MAX_GROUP_NODES = 32

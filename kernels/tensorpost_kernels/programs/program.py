@@ -15,12 +15,12 @@ from tensorpost_tensors.names import as_map, subfield, suggest
 from tensorpost_tensors.values import Formatted, read_tensor, spec_of
 
 from .. import formats
-from ..backends.jit.copying import contiguous
 from ..backends.jit.groups import Constants
-from ..binding import read_output_names
-from ..cache import BoundedCache
-from ..dispatch import detach, operand_of, read_backend
-from ..jobs import Cost, Job, never, watched
+from ..backends.jit.runtime.copying import contiguous
+from ..core.binding import read_output_names
+from ..dispatch.calls import detach, operand_of, read_backend
+from ..runtime.cache import BoundedCache
+from ..runtime.jobs import Cost, Job, never, watched
 from .graph import Graph, Node, at_node, needed_nodes
 from .schedule import Schedule, Values
 

@@ -10,12 +10,12 @@ from tensorpost_tensors.dims import Spec, size
 
 from .. import formats
 from ..backends.jit import groups
-from ..backends.jit.copying import contiguous
-from ..backends.jit.native.tape import Tape
-from ..binding import Operand, bind, each
-from ..dispatch import WARM_INSTANT_WORK, Plan
-from ..jobs import Cost, checkpoint
-from ..wiring import gather, scatter
+from ..backends.jit.runtime.copying import contiguous
+from ..backends.jit.runtime.tape import Tape
+from ..core.binding import Operand, bind, each
+from ..core.wiring import Link, gather, scatter
+from ..dispatch.calls import WARM_INSTANT_WORK, Plan
+from ..runtime.jobs import Cost, checkpoint
 from .graph import Node, at_node
 from .grouping import Planned, group_nodes
 
@@ -101,7 +101,7 @@ class Schedule:
 
     def _steps(self, members: list[Planned], readers: Counter[str]) -> Iterator[Step]:
         inner_reads = Counter(name for node, _ in members for name in node.reads)
-        links = [groups.Link(plan.call, node.inputs, node.outputs) for node, plan in members]
+        links = [Link(plan.call, node.inputs, node.outputs) for node, plan in members]
         written = {name: spec for link in links for name, spec in link.named(link.call.outputs).items()}
         gives = {name: spec for name, spec in written.items() if len(members) == 1 or readers[name] > inner_reads[name]}
         group = groups.Group(links, gives, self._constants) if members[0].is_recorded else None

@@ -12,10 +12,10 @@ from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.literals import read_number, round_number
 from tensorpost_tensors.names import Names, fold
 
-from ..accuracy import Bound, Chip, Exact, FloatType, NearTie, roundoff, smallest_normal, ulp
-from ..backends.reference import evaluate, run_reference, widened
-from ..binding import Call, each
-from ..declaration import Rule
+from ..core.accuracy import Bound, Chip, Exact, FloatType, NearTie, roundoff, smallest_normal, ulp
+from ..core.binding import Call, each
+from ..core.declaration import Rule
+from ..core.reference import evaluate, run_reference, widened
 from ..operators.types import wide
 
 _PRECISION = Names("precision key", ["multiply", "accumulate", "flush_subnormals", "extra_ulp"])

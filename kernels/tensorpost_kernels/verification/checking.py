@@ -5,8 +5,8 @@ from typing import Any
 
 from tensorpost_tensors.trials import Trial
 
-from ..metadata import describe_operator
-from ..registry import find_operator
+from ..core.registry import find_operator
+from ..dispatch.metadata import describe_operator
 from .vectors import cases
 from .verdicts import verify
 

@@ -11,7 +11,7 @@ from tensorpost_tensors.dims import Spec
 from tensorpost_tensors.dtypes import FLOATS, Array, convert
 
 from .. import formats
-from ..accuracy import smallest_normal, ulp
+from ..core.accuracy import smallest_normal, ulp
 from ..operators.types import wide
 from .allowances import Allowance
 

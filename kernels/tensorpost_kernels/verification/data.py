@@ -9,8 +9,8 @@ import numpy as np
 from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import FLOATS, NUMPY, Array, DType, convert
 
-from ..accuracy import roundoff, smallest_normal
-from ..draws import Planned, Sizes
+from ..core.accuracy import roundoff, smallest_normal
+from ..core.draws import Planned, Sizes
 from .allowances import flushed
 
 THEMES = ("normal", "ties", "nonfinite", "subnormal", "positive", "extremes", "small", "zeros", "large", "constant")

@@ -11,7 +11,7 @@ from tensorpost_tensors.dtypes import DType, read_dtype
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote
 from tensorpost_tensors.names import Names
 
-from ..declaration import Operator
+from ..core.declaration import Operator
 from .allowances import read_flag
 
 DEFAULT_COUNT, MAX_COUNT = 24, 1000

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorpost_tensors.dtypes import Array
 
-from ..accuracy import smallest_normal
+from ..core.accuracy import smallest_normal
 from .comparison import Comparison
 
 _CHANCE = 0.02  # a place is named only if failures would gather there by chance less often than this

@@ -11,9 +11,9 @@ from tensorpost_tensors.dtypes import ALL, FLOATS, DType
 from tensorpost_tensors.errors import InvalidRequest
 
 from .. import formats
-from ..binding import Call, Operand, bind, each, signatures
-from ..declaration import Operator, Rule
-from ..draws import Decks, Draw, Planned, elementwise
+from ..core.binding import Call, Operand, bind, each, signatures
+from ..core.declaration import Operator, Rule
+from ..core.draws import Decks, Draw, Planned, elementwise
 from .data import SPECIAL_THEMES, THEMES
 from .options import Options
 

@@ -13,12 +13,12 @@ from tensorpost_tensors.dtypes import FLOATS, NAMES, Array
 from tensorpost_tensors.values import Formatted
 
 from .. import formats
-from ..accuracy import roundoff
-from ..backends.reference import run_reference
-from ..binding import Call, each
-from ..jobs import Cost, Job, checkpoint, never, watched
+from ..core.accuracy import roundoff
+from ..core.binding import Call, each
+from ..core.reference import run_reference
+from ..core.registry import find_operator
 from ..operators.types import wide
-from ..registry import find_operator
+from ..runtime.jobs import Cost, Job, checkpoint, never, watched
 from .allowances import derived_allowances, flushed, read_chip
 from .data import fill
 from .options import Options

@@ -13,12 +13,12 @@ from tensorpost_tensors.names import Names
 from tensorpost_tensors.values import Formatted, read_tensor
 
 from .. import formats
-from ..accuracy import Chip
-from ..binding import Call
-from ..declaration import Rule
-from ..dispatch import Plan, operand_of, plan_for, read_inputs
-from ..jobs import Cost, Job, checkpoint, never, watched
-from ..registry import find_operator
+from ..core.accuracy import Chip
+from ..core.binding import Call
+from ..core.declaration import Rule
+from ..core.registry import find_operator
+from ..dispatch.calls import Plan, operand_of, plan_for, read_inputs
+from ..runtime.jobs import Cost, Job, checkpoint, never, watched
 from .allowances import (
     Allowance,
     derived_allowances,

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 from typing import Any
 
 import tensorpost_kernels
-from tensorpost_kernels import dispatch, metadata
-from tensorpost_kernels.registry import find_operator
+from tensorpost_kernels.core.registry import find_operator
+from tensorpost_kernels.dispatch import calls, metadata
 from tensorpost_kernels.verification.options import read_sizes
 from tensorpost_tensors import json_codec
 from tensorpost_tensors.dims import Spec
@@ -21,7 +21,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
 IN_PROCESS = SimpleNamespace(
     list_operators=metadata.list_operators,
     describe=lambda op: metadata.describe_operator(find_operator(op)),
-    infer=dispatch.infer,
+    infer=calls.infer,
     run=tensorpost_kernels.run,
     cases=tensorpost_kernels.cases,
     verify=tensorpost_kernels.verify,

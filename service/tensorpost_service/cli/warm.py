@@ -14,8 +14,8 @@ def warm(
     from rich.console import Console
     from rich.progress import track
 
-    from tensorpost_kernels.backends.jit.native.compiler import cache_folder
-    from tensorpost_kernels.backends.jit.warming import samples
+    from tensorpost_kernels.backends.jit.runtime.compiler import cache_folder
+    from tensorpost_kernels.dispatch.warming import samples
     from tensorpost_tensors.dtypes import read_dtype
     from tensorpost_tensors.errors import InvalidRequest
 

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from fastapi import APIRouter
 
-from tensorpost_kernels import dispatch
-from tensorpost_kernels.binding import each
-from tensorpost_kernels.declaration import Operator
-from tensorpost_kernels.jobs import Job
+from tensorpost_kernels.core.binding import each
+from tensorpost_kernels.core.declaration import Operator
+from tensorpost_kernels.core.registry import OPERATORS
+from tensorpost_kernels.dispatch import calls
 from tensorpost_kernels.programs import Program
-from tensorpost_kernels.registry import OPERATORS
+from tensorpost_kernels.runtime.jobs import Job
 from tensorpost_tensors import __version__, json_codec
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, NotFound, quote
 from tensorpost_tensors.values import Formatted
@@ -186,7 +186,7 @@ def _prepare_operator(
     asked = {label: _split(label) for label in request.outputs}
     asked = {label: (operator.output_names.match(name, "outputs"), index) for label, (name, index) in asked.items()}
     wanted = list(dict.fromkeys(name for name, _ in asked.values())) or None
-    job = dispatch.prepare(operator.name, _gather_lists(request.inputs), _read_attrs(operator, attrs), backend, wanted)
+    job = calls.prepare(operator.name, _gather_lists(request.inputs), _read_attrs(operator, attrs), backend, wanted)
     return job, dict(_places(asked or {name: (name, None) for name in job.outputs}, job.outputs))
 
 

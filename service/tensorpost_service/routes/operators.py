@@ -5,9 +5,9 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from tensorpost_kernels import dispatch, metadata
-from tensorpost_kernels.declaration import Operator
-from tensorpost_kernels.registry import find_operator
+from tensorpost_kernels.core.declaration import Operator
+from tensorpost_kernels.core.registry import find_operator
+from tensorpost_kernels.dispatch import calls, metadata
 from tensorpost_tensors.names import Names
 
 from ..bodies import read_request
@@ -49,7 +49,7 @@ async def run_operator(exchange: Current, op: OperatorName) -> Any:
     job = await with_refs(
         exchange,
         {"inputs": request.get("inputs")},
-        lambda inputs: dispatch.prepare(operator.name, inputs, request.get("attrs"), request.get("backend"), outputs),
+        lambda inputs: calls.prepare(operator.name, inputs, request.get("attrs"), request.get("backend"), outputs),
     )
     return {"backend": job.backend, "outputs": await run_and_store(exchange, job, targets)}
 
@@ -63,5 +63,5 @@ async def infer_operator(exchange: Current, op: OperatorName) -> Any:
     return await with_refs(
         exchange,
         {"inputs": request.get("inputs")},
-        lambda inputs: dispatch.infer(operator.name, inputs, request.get("attrs"), request.get("backend"), outputs),
+        lambda inputs: calls.infer(operator.name, inputs, request.get("attrs"), request.get("backend"), outputs),
     )

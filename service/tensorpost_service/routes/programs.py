@@ -6,8 +6,8 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from tensorpost_kernels.jobs import Job
 from tensorpost_kernels.programs import Program
+from tensorpost_kernels.runtime.jobs import Job
 from tensorpost_tensors.errors import InvalidRequest, TooLarge
 from tensorpost_tensors.names import Names, fold
 from tensorpost_tensors.values import Formatted

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from tensorpost_kernels.metadata import describe_runtime
+from tensorpost_kernels.dispatch.metadata import describe_runtime
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, MAX_RANK
 from tensorpost_tensors.msgpack_codec import MAX_NESTING
 

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from tensorpost_kernels import formats
-from tensorpost_kernels.jobs import Cost, Job
+from tensorpost_kernels.runtime.jobs import Cost, Job
 from tensorpost_tensors.dims import size
 from tensorpost_tensors.values import Formatted, Ref, read_typed, spec_of
 

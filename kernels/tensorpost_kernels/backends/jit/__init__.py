@@ -1,25 +1,5 @@
 """The `jit` back end: vector kernels, compiled for this processor on first use. Each module registers its own."""
 
-from . import (
-    convolution,
-    convolution_gradients,
-    elementwise,
-    movement,
-    normalization,
-    pooling,
-    products,
-    quantization,
-    reductions,
-)
+from tensorpost_kernels.core.registry import import_all
 
-__all__ = [
-    "convolution",
-    "convolution_gradients",
-    "elementwise",
-    "movement",
-    "normalization",
-    "pooling",
-    "products",
-    "quantization",
-    "reductions",
-]
+import_all(__name__)

@@ -1,10 +1,10 @@
 """The `jit` back end itself, and the conditions that its kernels share."""
 
+from tensorpost_kernels.core.binding import Call
 from tensorpost_tensors.dtypes import FLOATS
 
-from ...binding import Call
-from ..base import Backend, Status
-from .copying import copy
+from ..interface import Backend, Status
+from .runtime.copying import copy
 
 SINGLES = FLOATS[1:]
 """The dtypes that are computed in float32."""

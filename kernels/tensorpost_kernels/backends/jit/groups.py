@@ -9,19 +9,19 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from tensorpost_kernels.codegen.formulas import FORMULAS
+from tensorpost_kernels.core.binding import Call, each
+from tensorpost_kernels.core.declaration import Operator
+from tensorpost_kernels.core.reference import run_reference
+from tensorpost_kernels.core.wiring import Link, gather, scatter
+from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_tensors.dims import Spec, size
 from tensorpost_tensors.dtypes import Array
 
-from ...binding import Call, each
-from ...cache import BoundedCache
-from ...declaration import Operator
-from ...wiring import gather, scatter
-from ..base import Runner
-from ..reference import run_reference
+from ..interface import Runner
 from .backend import JIT
-from .copying import contiguous
-from .formulas import FORMULAS
-from .native.tape import Tape, at_once
+from .runtime.copying import contiguous
+from .runtime.tape import Tape, at_once
 
 MAX_FUSED_KERNELS = 512
 """Compiled code is never unloaded. Past this many different groups, further ones run unfused."""
@@ -32,30 +32,6 @@ Build = Callable[["Group", Values], Values]
 
 _compiled_groups: set[Hashable] = set()
 _tapes: BoundedCache[Tape] = BoundedCache(64 * 1024 * 1024)  # of calls outside programs
-
-
-class Link(NamedTuple):
-    """A call, and the names of the values that its inputs read and its outputs write: a list of them for a list."""
-
-    call: Call
-    reads: Mapping[str, Any]
-    writes: Mapping[str, Any]
-
-    @classmethod
-    def of(cls, call: Call) -> "Link":
-        """A call by itself, whose values are named after its inputs and outputs."""
-
-        def names(prefix: str, specs: Mapping[str, Any]) -> dict[str, Any]:
-            return {
-                port: [f"{prefix}{port}[{at}]" for at in range(len(spec))] if isinstance(spec, list) else prefix + port
-                for port, spec in specs.items()
-            }
-
-        return cls(call, names("inputs.", call.inputs), names("", call.outputs))
-
-    def named(self, outputs: Mapping[str, Any]) -> dict[Any, Any]:
-        """Whatever stands for each output, under the names of the values."""
-        return scatter(self.writes, outputs)
 
 
 @dataclass

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from tensorpost_kernels.core.binding import Call
+from tensorpost_kernels.operators.windows import Axis, Convolution, Pooling, channels_first
 from tensorpost_tensors import buffers
 from tensorpost_tensors.dims import size, sizes
 from tensorpost_tensors.dtypes import FLOATS, NUMPY, Array, convert
 
-from ...binding import Call
-from ...windows import Axis, Convolution, Pooling, channels_first
-from ..base import Backend, Condition, Runner, always
+from ..interface import Backend, Condition, Runner, always
 from .library import MAX_RANK, Argument, Handle, engine, refusal, status
 from .primitives import DATA_TYPES, any_layout, cached, copy, describe, layout_of
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tensorpost_tensors.errors import InvalidRequest
 
-from ..base import Status
+from ..interface import Status
 
 _PACKAGE, _FILE = "onednn-cpu-gomp", "libdnnl.so.3"
 _RUNTIMES = {

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tensorpost_kernels.runtime.cache import BoundedCache
+from tensorpost_kernels.runtime.machine import threads
 from tensorpost_tensors import buffers
 from tensorpost_tensors.dtypes import Array
 
-from ...cache import BoundedCache
-from ...machine import threads
 from .library import MAX_RANK, Argument, Handle, call, engine, library
 
 DATA_TYPES = {"float32": 3, "int8": 5, "uint8": 6}

@@ -1,0 +1,113 @@
+"""The one kernel that runs any elementwise expression, with broadcasting."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensorpost_kernels.codegen.expressions import Chain, Expression
+from tensorpost_kernels.codegen.formulas import FORMULAS
+from tensorpost_kernels.codegen.ir import Value, larger, loop, smaller, unravel
+from tensorpost_kernels.codegen.vectors import LANES, STREAMING_BYTES, Pointer, finish_streaming, vectors
+from tensorpost_kernels.core.binding import Call, each
+from tensorpost_tensors.dims import sizes
+from tensorpost_tensors.dtypes import HALVES, NUMPY
+
+from ..backend import too_small
+from ..groups import Group, Values, group_kernel
+from ..runtime.copying import contiguous
+from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
+from ..runtime.tape import empty
+
+MAX_LIST_OPERANDS = 64
+_TASK_ELEMENTS = 32_768
+
+
+class Axis(NamedTuple):
+    """An extent of the result, and each operand's stride along it, which is 0 where it broadcasts."""
+
+    extent: int
+    strides: tuple[int, ...]
+
+
+def _simplest_axes(shape: tuple[int, ...], operand_shapes: Sequence[tuple[int, ...]]) -> list[Axis]:
+    """At least three axes. Neighbours along which the same operands broadcast are merged."""
+    axes: list[Axis] = []
+    covered = [1] * len(operand_shapes)
+    for back, extent in enumerate(reversed(shape), 1):
+        if extent > 1:
+            moves = [len(own) >= back and own[-back] > 1 for own in operand_shapes]
+            if axes and moves == [stride > 0 for stride in axes[0].strides]:
+                axes[0] = axes[0]._replace(extent=axes[0].extent * extent)
+            else:
+                axes.insert(0, Axis(extent, tuple(count * move for count, move in zip(covered, moves, strict=True))))
+            covered = [count * extent if move else count for count, move in zip(covered, moves, strict=True)]
+    return [Axis(1, (0,) * len(operand_shapes))] * (3 - len(axes)) + axes
+
+
+def _declines(call: Call) -> str | None:
+    if any(len(each(value)) > MAX_LIST_OPERANDS for value in call.inputs.values()):
+        return f"it takes lists of at most {MAX_LIST_OPERANDS} tensors"
+    if "grad_rows" in call.inputs or call.attrs.get("multi_precision"):
+        return "it takes only a dense gradient, without multi_precision"
+    return None
+
+
+@group_kernel(*FORMULAS, declines=_declines, declines_auto=too_small)
+def _build(group: Group, values: Values) -> Values:
+    chain, results = Chain(values), group.gives
+    for link in group.links:
+        chain.add_link(link)
+    expression, operands = chain.expression(list(results)), chain.operands
+    shape = sizes(next(iter(results.values())).shape)
+    count = math.prod(shape)
+    *outer, rows, columns = _simplest_axes(shape, [operand.shape for operand in operands])
+    row_count = math.prod(axis.extent for axis in (*outer, rows))
+    height = max(1, _TASK_ELEMENTS // columns.extent)
+    number = ceil_div(row_count, height) * ceil_div(columns.extent, _TASK_ELEMENTS) if count else 0
+    tasks = Tasks(number, count * (len(operands) + len(expression.steps)))
+    geometry = tuple(outer), rows, columns.extent, row_count, height
+    moving = tuple(stride > 0 for stride in columns.strides)
+    smallest_result = count * min(NUMPY[spec.dtype].itemsize for spec in results.values())
+    streaming = smallest_result >= STREAMING_BYTES and (row_count == 1 or columns.extent % 128 == 0)
+    inputs = tuple(contiguous(operand.array) for operand in operands)
+    outputs = {name: empty(shape, spec.dtype) for name, spec in results.items()}
+    _map(tasks, inputs, tuple(outputs.values()), *geometry, expression=expression, moving=moving, streaming=streaming)
+    return outputs
+
+
+@NativeKernel
+def _map(
+    task: Task,
+    inputs: tuple[Pointer, ...],
+    outputs: tuple[Pointer, ...],
+    outer: tuple[Axis, ...],
+    rows: Axis,
+    length: Value,
+    row_count: Value,
+    height: Value,
+    *,
+    expression: Expression,
+    moving: tuple[bool, ...],
+    streaming: bool,
+) -> None:
+    """A task is `height` short rows or a part of a long one. `moving` tells which operands change along a row."""
+    dtypes = [pointer.dtype for pointer in inputs] + [step.dtype for step in expression.steps]
+    widest = max(4 if dtype in HALVES else NUMPY[dtype].itemsize for dtype in dtypes)
+    lanes = 2 * LANES * 4 // widest  # two registers at a time hide the latency of long formulas
+    band, part = unravel(task.number, [ceil_div(length, _TASK_ELEMENTS)])
+    first_row, end_row = band * height, smaller((band + 1) * height, row_count)
+    start, stop = part * _TASK_ELEMENTS, smaller((part + 1) * _TASK_ELEMENTS, length)
+    # Only a step along an outer axis needs divisions.
+    for matrix in loop(first_row // rows.extent, ceil_div(end_row, rows.extent)):
+        steps = list(zip(unravel(matrix, [axis.extent for axis in outer[1:]]), outer, strict=True))
+        bases = [pointer + sum(at * axis.strides[k] for at, axis in steps) for k, pointer in enumerate(inputs)]
+        top = matrix * rows.extent
+        for row in loop(larger(first_row - top, 0), smaller(end_row - top, rows.extent)):
+            starts = [base + row * stride for base, stride in zip(bases, rows.strides, strict=True)]
+            held = [None if moves else pointer[0].spread(lanes) for pointer, moves in zip(starts, moving, strict=True)]
+            for column, mask in vectors(start, stop, lanes):
+                operands = [p.load(column, mask, lanes) if v is None else v for p, v in zip(starts, held, strict=True)]
+                for output, value in zip(outputs, expression.evaluate(operands), strict=True):
+                    output.store((top + row) * length + column, value, mask, streaming=streaming)
+    if streaming:
+        finish_streaming()

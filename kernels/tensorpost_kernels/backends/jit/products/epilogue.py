@@ -1,0 +1,166 @@
+"""What happens to a product's sums on their way to memory: a bias, and the elementwise calls fused behind it."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from tensorpost_kernels.codegen.expressions import Chain, Expression, Operand, Source, Step
+from tensorpost_kernels.codegen.formulas import FORMULAS
+from tensorpost_kernels.codegen.ir import Value, larger, loop, smaller, unravel
+from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES, Pointer, copy_rows, copy_transposed, vectors
+from tensorpost_kernels.core.declaration import Operator
+from tensorpost_kernels.operators.activations import relu
+from tensorpost_kernels.operators.arithmetic import add
+from tensorpost_kernels.operators.casts import cast
+from tensorpost_tensors.dims import sizes
+from tensorpost_tensors.dtypes import Array, DType
+
+from ..groups import Group, Values
+from ..runtime.copying import contiguous
+from ..runtime.launch import ceil_div
+from ..runtime.tape import empty
+
+Span = tuple[Value, Value]
+"""A start and a count."""
+Reach = Literal["number", "column", "element"]
+"""An operand has one value in all, one for each column, or one for each element."""
+
+
+class Finish(NamedTuple):
+    """The part of an epilogue that is compiled. The sums are the expression's first operand."""
+
+    expression: Expression
+    reaches: tuple[Reach, ...]
+
+
+class Lines(NamedTuple):
+    """Columns that run through lines of `pitch`, of which only the first `width` are kept. `matrices` are offsets."""
+
+    matrices: Any
+    pitch: Any
+    width: Any
+
+
+class Sink(NamedTuple):
+    """Where sums go: rows of `pitch` columns, in which each matrix of a batch starts `matrix_step` further on.
+
+    `first_row` counts the rows that earlier calls have filled. With a `plane`, each run of that many rows is stored
+    transposed, as the planes of an image are. With that or with `lines`, nothing is fused.
+    """
+
+    outputs: tuple[Any, ...]
+    pitch: Any
+    matrix_step: Any
+    first_row: Any = 0
+    operands: tuple[Any, ...] = ()
+    plane: Any = None
+    lines: Any = None
+
+
+class Epilogue:
+    """A group's outputs, and how sums become them. The product's columns run along the result's `column_axis`."""
+
+    def __init__(
+        self, group: Group, values: Values, column_axis: int = -1, *, bias: Array | None = None, rectify: bool = False
+    ) -> None:
+        [(name, spec)] = group.links[0].named(group.call.outputs).items()
+        self._shape, self._axis = sizes(spec.shape), column_axis % spec.ndim
+        self._to_rows = sorted(range(spec.ndim), key=lambda axis: axis == self._axis)
+        chain = Chain(values)
+        value = chain.add_operand(Operand(NotImplemented, self._shape))
+        if bias is not None:
+            value = chain.add_step(_step(add, "float32", value, chain.add_operand(Operand(bias, self._shape[-1:]))))
+        if rectify:
+            value = chain.add_step(_step(relu, "float32", value))
+        chain.add_step(_step(cast, spec.dtype, value), name)
+        for link in group.links[1:]:
+            chain.add_link(link)
+        reaches = tuple(self._reach(operand.shape) for operand in chain.operands[1:])
+        self.finish = Finish(chain.expression(list(group.gives)), reaches)
+        self.operands = tuple(map(self._laid_out, chain.operands[1:], reaches))
+        shape, back = [self._shape[axis] for axis in self._to_rows], np.argsort(self._to_rows)
+        self.outputs = {name: empty(shape, spec.dtype).transpose(back) for name, spec in group.gives.items()}
+
+    def _reach(self, shape: tuple[int, ...]) -> Reach:
+        count, aligned = math.prod(shape), (1,) * (len(self._shape) - len(shape)) + shape
+        return "number" if count == 1 else "column" if aligned[self._axis] == count else "element"
+
+    def _laid_out(self, operand: Operand, reach: Reach) -> Array:
+        if reach != "element":
+            return contiguous(operand.array)
+        return contiguous(np.broadcast_to(operand.array.reshape(operand.shape), self._shape).transpose(self._to_rows))
+
+
+def _step(operator: Operator, dtype: DType, *sources: Source) -> Step:
+    return Step(FORMULAS[operator], sources, dtype)
+
+
+PLAIN = Finish(Expression((), (Source(False, 0),)), ())
+"""Stores the sums as they are."""
+ADDING = Finish(
+    Expression((_step(add, "float32", Source(False, 0), Source(False, 1)),), (Source(True, 0),)), ("element",)
+)
+"""Stores the sums plus the one operand."""
+
+
+def prefetch_row(sink: Sink, finish: Finish, matrix: Value, row: Value, first_column: Value, columns: int) -> None:
+    """Ask for one row's share of what `store_sums` will touch, so that it arrives while the multipliers are busy."""
+    row, left = sink.first_row + row, matrix * sink.matrix_step + first_column
+    if sink.lines is not None:
+        line, within = unravel(first_column, [sink.lines.pitch])
+        left = sink.lines.matrices[matrix] + line * sink.lines.width + within
+    if sink.plane is None:
+        read = [operand for operand, reach in zip(sink.operands, finish.reaches, strict=True) if reach == "element"]
+        for pointer in (*sink.outputs, *read):
+            for column in range(0, columns, CACHE_LINE):
+                pointer.prefetch(row * sink.pitch + left + column)
+        return
+    # A line of the cache holds one column of many rows, so those rows take turns with the columns.
+    image, pixel = unravel(row, [sink.plane])
+    for column in range(0, columns, CACHE_LINE):
+        sink.outputs[0].prefetch(
+            (image * sink.pitch + left + column + row % CACHE_LINE) * sink.plane + pixel + CACHE_LINE
+        )
+
+
+def store_sums(sink: Sink, finish: Finish, sums: Pointer, pitch: int, matrix: Value, rows: Span, columns: Span) -> None:
+    """Finish and store a block of sums."""
+    top, left = sink.first_row + rows[0], matrix * sink.matrix_step + columns[0]
+    if sink.plane is not None:
+        _store_planes(sink, sums, pitch, (top, rows[1]), (left, columns[1]))
+        return
+    if sink.lines is not None:
+        _store_lines(sink, sums, pitch, matrix, rows, columns)
+        return
+    # Columns are the outer loop, so that LLVM lifts all that depends only on the column out of the inner one.
+    for column, mask in vectors(0, columns[1]):
+        held = {
+            index: pointer[0].spread(LANES) if reach == "number" else pointer.load(left % sink.pitch + column, mask)
+            for index, (pointer, reach) in enumerate(zip(sink.operands, finish.reaches, strict=True))
+            if reach != "element"
+        }
+        for row in loop(rows[1]):
+            at = (top + row) * sink.pitch + left + column
+            operands = [held[k] if k in held else pointer.load(at, mask) for k, pointer in enumerate(sink.operands)]
+            results = finish.expression.evaluate([sums.load(row * pitch + column), *operands])
+            for output, result in zip(sink.outputs, results, strict=True):
+                output.store(at, result, mask)
+
+
+def _store_lines(sink: Sink, sums: Pointer, pitch: int, matrix: Value, rows: Span, columns: Span) -> None:
+    lines, (first, count) = sink.lines, columns
+    target = sink.outputs[0] + (lines.matrices[matrix] + rows[0] * sink.pitch)
+    for line in loop(first // lines.pitch, ceil_div(first + count, lines.pitch)):
+        start = larger(first, line * lines.pitch)
+        kept = larger(smaller(first + count, line * lines.pitch + lines.width) - start, 0)
+        dropped = line * (lines.pitch - lines.width)
+        copy_rows(target + (start - dropped), sink.pitch, sums + (start - first), pitch, rows[1], kept)
+
+
+def _store_planes(sink: Sink, sums: Pointer, pitch: int, rows: Span, columns: Span) -> None:
+    [output], (top, count), plane = sink.outputs, rows, sink.plane
+    for image in loop(top // plane, ceil_div(top + count, plane)):
+        start, stop = larger(top, image * plane), smaller(top + count, (image + 1) * plane)
+        target = output + ((image * sink.pitch + columns[0]) * plane + start - image * plane)
+        copy_transposed(target, plane, sums + (start - top) * pitch, pitch, stop - start, columns[1])

@@ -1,0 +1,118 @@
+"""The forms that a product's operands take."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorpost_kernels.codegen.ir import Value
+from tensorpost_kernels.codegen.vectors import LANES, Pointer
+from tensorpost_tensors.dtypes import Array
+
+from ..runtime.copying import contiguous, copy, element_strides, fill_with_zeros
+from ..runtime.launch import ceil_div
+from ..runtime.tape import empty
+from .microkernel import MOST_VECTORS
+
+MOST_ROWS_TO_PACK_IN_TASKS = 1024  # with more, one packing pass for all tasks is cheaper
+
+
+class Left(NamedTuple):
+    """Element `[matrix, row, k]` is `data[matrices[matrix] + rows[row] + terms[k]]`. `data` is float32.
+
+    If the terms lie next to each other, `terms` is just their number.
+
+    With `present`, the terms come in equal runs of `run`, and a row may lack some, which then count as zeros and are
+    neither read nor multiplied. Bit `r + 1` of `present[row]` says that it has run `r`; bit 0 alone, that it has all.
+    """
+
+    data: Any
+    matrices: Any
+    rows: Any
+    terms: Any
+    present: Any = None
+    run: Any = None
+
+    def term(self, k: Value) -> Value:
+        return self.terms[k] if isinstance(self.terms, Pointer) else k
+
+    def from_term(self, k: Value) -> "Left":
+        """The same matrices without their first `k` terms."""
+        return (
+            self._replace(terms=self.terms + k)
+            if isinstance(self.terms, Pointer)
+            else self._replace(data=self.data + k)
+        )
+
+    @classmethod
+    def of(cls, matrices: Array, picks: Array | None = None) -> "Left":
+        """The matrices `[..., row, k]`, or those of them that `picks` lists."""
+        matrices = contiguous(matrices, "float32")
+        rows, terms = matrices.shape[-2:]
+        starts = offsets((matrices.size // (rows * terms), rows * terms))
+        return cls(matrices, starts if picks is None else starts[picks], offsets((rows, terms)), terms)
+
+
+class Right(NamedTuple):
+    """Matrices `[k, column]` that start at the offsets `matrices` in `data`. By `layout`:
+
+    - "packed": as `[panel, k, column in the panel]`;
+    - "rows" and "columns": in the one order or the other, `pitch` apart, to be packed by the tasks;
+    - "shifted": row `k` starts at `pitch[k]`, and is float32 with a vector to spare, so it is read where it lies.
+    """
+
+    data: Any
+    matrices: Any
+    pitch: Any
+    columns: Any
+    layout: Any
+
+    @classmethod
+    def of(cls, matrices: Array, rows: int | None = None) -> "Right":
+        """The matrices `[matrix, k, column]`, ready for a left operand of so many rows, or for any number of uses."""
+        columns = matrices.shape[2]
+        if rows is None or rows > MOST_ROWS_TO_PACK_IN_TASKS:
+            data, pitch, layout = _pack(matrices), 0, "packed"
+        else:
+            data = matrices if 1 in element_strides(matrices)[1:] else contiguous(matrices)
+            _, term_stride, column_stride = element_strides(data)
+            layout, pitch = ("rows", term_stride) if column_stride == 1 else ("columns", column_stride)
+        return cls(data, offsets((len(data), element_strides(data)[0])), pitch, columns, layout)
+
+    def picked(self, picks: Array) -> "Right":
+        return self._replace(matrices=self.matrices[picks])
+
+
+def offsets(*axes: tuple[int, int]) -> Array:
+    """A table of the offsets of a grid's points, in C order, from the extent and the stride of each axis."""
+    return outer_sums(*(np.arange(extent) * stride for extent, stride in axes))
+
+
+def outer_sums(*tables: Any) -> Array:
+    """Every sum of one entry from each table, in C order."""
+    sums = np.zeros(1, np.int64)
+    for table in tables:
+        sums = np.add.outer(sums, table).reshape(-1)
+    return sums
+
+
+def even_part(total: int, most: int) -> int:
+    """The size of the fewest, nearly equal parts that are at most `most`."""
+    return int(ceil_div(total, ceil_div(total, most)))
+
+
+def panel_width(columns: int) -> int:
+    """Five vectors become three and two, since a panel of one is slow."""
+    return even_part(ceil_div(columns, LANES), MOST_VECTORS) * LANES
+
+
+def _pack(matrices: Array) -> Array:
+    count, terms, columns = matrices.shape
+    width = panel_width(columns)
+    whole, rest = divmod(columns, width)
+    panels = empty((count, ceil_div(columns, width), terms, width))
+    if whole:
+        copy(panels[:, :whole], matrices[..., : whole * width].reshape(count, terms, whole, width).swapaxes(1, 2))
+    if rest:
+        fill_with_zeros(panels[:, whole, :, rest:])
+        copy(panels[:, whole, :, :rest], matrices[..., whole * width :])
+    return panels

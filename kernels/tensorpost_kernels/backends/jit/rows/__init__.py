@@ -1,0 +1,1 @@
+"""Kernels that work along rows: reductions, norms and softmax."""

@@ -1,0 +1,112 @@
+"""What each elementwise operator does to one vector.
+
+A formula takes the inputs and attributes that it names. 16-bit floats come widened, a number attribute comes as a
+vector in the working type, and the result is cast to the output's dtype.
+"""
+
+import math
+from collections.abc import Callable
+
+from .. import operators as _operators  # noqa: F401
+from ..core.declaration import Operator, Rule
+from ..core.registry import OPERATORS
+from . import functions
+from .casts import cast
+from .ir import Value, intrinsic, larger, multiply_add, select, smaller
+
+
+def to_int8(value: Value) -> Value:
+    """Round to nearest with ties to even, clip to [-128, 127], and take NaN to 0."""
+    clipped = smaller(larger(select(value.is_nan(), 0, value), -128), 127)
+    if value.dtype == "float32":
+        return cast((clipped + functions.ROUNDER).view("int32"), "int8")
+    return cast((clipped + 1.5 * 2**52).view("int64"), "int8")
+
+
+def _shifted(value: Value, offset: Value | None) -> Value:
+    return value if offset is None else value + cast(offset, value.dtype)
+
+
+def _dequantize(x: Value, scale: Value, offset: Value | None) -> Value:
+    x = cast(x, scale.dtype)
+    return (x if offset is None else x - cast(offset, scale.dtype)) * scale
+
+
+def _truth(value: Value) -> Value:
+    return cast(value, "bool")
+
+
+def _extreme(name: str, x: Value, y: Value) -> Value:
+    if x.is_float:
+        return intrinsic(name, x, y)  # keeps NaN, and puts -0 below 0
+    return larger(x, y) if name == "maximum" else smaller(x, y)
+
+
+def _sum(terms: list[Value]) -> Value:
+    """In pairs, so that the error grows with the logarithm of their number."""
+    half = len(terms) // 2
+    return _sum(terms[:half]) + _sum(terms[half:]) if half else terms[0]
+
+
+def _descend(param: Value, grad: Value, learning_rate: Value) -> Value:
+    return multiply_add(-cast(learning_rate, param.dtype), grad, param)
+
+
+def _keeping_nan_at_minus_infinity(x: Value, result: Value) -> Value:
+    """An activation of the form `x * gate(x)` is infinity times 0 there."""
+    return select(x.equals(-math.inf), math.nan, result)
+
+
+def _gelu(x: Value, approximate: bool) -> Value:
+    return _keeping_nan_at_minus_infinity(x, functions.gelu_by_tanh(x) if approximate else functions.gelu(x))
+
+
+def relu(x: Value) -> Value:
+    return select(x <= 0, 0, x)  # keeps NaN
+
+
+def _batch_norm(x: Value, scale: Value, bias: Value, mean: Value, variance: Value, epsilon: Value) -> Value:
+    return (x - mean) * (scale / intrinsic("sqrt", variance + epsilon)) + bias
+
+
+_BY_NAME: dict[str, Callable[..., Value]] = {
+    "add": lambda x, y: x + y,
+    "sub": lambda x, y: x - y,
+    "mul": lambda x, y: x * y,
+    "realdiv": lambda x, y: x / y,
+    "neg": lambda x: -x,
+    "muls": lambda x, var_attr: x * var_attr,
+    "maximum": lambda x, y: _extreme("maximum", x, y),
+    "minimum": lambda x, y: _extreme("minimum", x, y),
+    "sum": lambda x: _sum(x),
+    "sqrt": lambda x: intrinsic("sqrt", x),
+    "sin": functions.sin,
+    "cos": functions.cos,
+    "tanh": functions.tanh,
+    "exp": lambda x: functions.exp(x),
+    "log": functions.log,
+    "sigmoid": lambda x: functions.sigmoid(x),
+    "silu": lambda x: _keeping_nan_at_minus_infinity(x, functions.sigmoid(x, factor=x)),
+    "gelu": _gelu,
+    "relu": relu,
+    "relu_grad": lambda out, out_grad: select(out > 0, out_grad, 0),
+    "batch_norm": _batch_norm,
+    "sgd": _descend,
+    "less": lambda x, y: x < y,
+    "greater": lambda x, y: x > y,
+    "equal": lambda x, y: x.equals(y),
+    "logical_not": lambda x: ~_truth(x),
+    "logical_and": lambda x, y: _truth(x) & _truth(y),
+    "logical_or": lambda x, y: _truth(x) | _truth(y),
+    "select_v2": lambda condition, x1, x2: select(condition, x1, x2),
+    "cast": lambda x: x,
+    "transfer_dtype": lambda x: x,
+    "quant": lambda x, input_scale, input_offset: to_int8(x * input_scale + input_offset),
+    "quant_per_channel": lambda x, scale, offset: to_int8(_shifted(x / scale, offset)),
+    "dequant_per_channel": _dequantize,
+}
+
+FORMULAS: dict[Operator, Rule] = {OPERATORS[name]: Rule(formula) for name, formula in _BY_NAME.items()}
+
+MOVES_BITS = ("select_v2", "cast", "transfer_dtype")
+"""These get 16-bit floats as they are, since widening would change a signalling NaN."""

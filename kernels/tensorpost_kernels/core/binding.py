@@ -1,0 +1,213 @@
+"""Binding a call to its operator: names, defaults, dtypes and shapes. No data is needed."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from tensorpost_tensors.dims import Dim, Spec, check_shape
+from tensorpost_tensors.dtypes import DType
+from tensorpost_tensors.errors import InvalidRequest, quote
+from tensorpost_tensors.literals import BARE_DTYPES
+
+from .. import formats
+from .declaration import Derived, OneOf, Operator, Port
+from .shapes import broadcast
+
+T = TypeVar("T")
+
+
+class Operand(NamedTuple):
+    """What binding needs to know of an input. If it is `bare`, the spec's dtype only says how its numbers look."""
+
+    spec: Spec
+    bare: bool = False
+
+
+def each(value: T | list[T]) -> list[T]:
+    """The tensors of an input or output, whether it is a list or not."""
+    return value if isinstance(value, list) else [value]
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A valid call without its data.
+
+    `inputs` has the `Spec` of each input given (a list of them for a list input), `outputs` has that of each output
+    wanted, and `attrs` has every attribute and group of attributes.
+    """
+
+    operator: Operator
+    inputs: dict[str, Any]
+    attrs: dict[str, Any]
+    outputs: dict[str, Any]
+    work: Dim
+
+    @cached_property
+    def tensors(self) -> list[Spec]:
+        """Every input and wanted output."""
+        return [spec for value in (*self.inputs.values(), *self.outputs.values()) for spec in each(value)]
+
+    @cached_property
+    def results(self) -> list[Spec]:
+        """Every wanted output."""
+        return [spec for value in self.outputs.values() for spec in each(value)]
+
+    def arguments(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """What the reference and the rules choose their arguments from."""
+        return {**dict.fromkeys(self.operator.inputs), **inputs, **self.attrs}
+
+
+def bind(
+    operator: Operator,
+    operands: Mapping[str, Operand | list[Operand]],
+    attrs: object,
+    outputs: object = None,
+    *,
+    names: bool = False,
+) -> Call:
+    """Check a call and infer its outputs. `operands` are keyed by proper names. With `names`, a `dim` may be one."""
+    try:
+        given = operator.attribute_names.rekey(attrs, "attrs")
+        values = {name: attribute.read(given, names=names) for name, attribute in operator.attributes.items()}
+        values = operator.with_groups(values)
+        inputs = _bind_inputs(operator, operands, values)
+        produced = _infer_outputs(operator, inputs, values)
+        wanted = _wanted(operator, produced, outputs)
+    except InvalidRequest as error:
+        if operator.name in error.detail.replace(".", " ").split():
+            raise
+        raise InvalidRequest(f"{operator.name}: {error.detail}", error.field, code=error.code) from None
+    work: Dim = sum(spec.size for value in (*inputs.values(), *wanted.values()) for spec in each(value))
+    if operator.work_rule:
+        work = work + operator.work_rule(
+            dict.fromkeys([*operator.inputs, *operator.outputs]) | wanted | inputs | values
+        )
+    return Call(operator, inputs, values, wanted, work)
+
+
+def signatures(operator: Operator) -> list[dict[str, Any]]:
+    """Every legal combination of dtypes, with the attributes that decide any of them."""
+    ports = [*operator.inputs.values(), *operator.outputs.values()]
+    variables = list(dict.fromkeys(port.dtype for port in operator.inputs.values() if isinstance(port.dtype, OneOf)))
+    read = {name for port in ports if isinstance(port.dtype, Derived) for name in port.dtype.rule.names}
+    deciding = {
+        name: (None,) * (attribute.default is None) + attribute.choices
+        for name, attribute in operator.attributes.items()
+        if name in read
+    }
+    found = []
+    for dtypes in itertools.product(*(variable.dtypes for variable in variables)):
+        chosen = dict(zip(variables, dtypes, strict=True))
+        for attrs in _combinations(deciding):
+            known = {name: chosen.get(port.dtype) for name, port in operator.inputs.items()} | attrs  # type: ignore[arg-type]
+            for inputs in _combinations(
+                {name: _allowed(port, chosen, known) for name, port in operator.inputs.items()}
+            ):
+                results = {name: _allowed(port, chosen, inputs | attrs)[0] for name, port in operator.outputs.items()}
+                set_attrs = {name: value for name, value in attrs.items() if value is not None}
+                found.append({"inputs": inputs, "attrs": set_attrs, "outputs": results})
+    return found
+
+
+def _combinations(options: Mapping[str, tuple[Any, ...]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(options, values, strict=True)) for values in itertools.product(*options.values()))
+
+
+def _allowed(port: Port, chosen: Mapping[OneOf, DType], known: Mapping[str, Any]) -> tuple[DType, ...]:
+    if isinstance(port.dtype, Derived):
+        return port.dtype.dtypes(known)
+    return (chosen[port.dtype],) if port.dtype in chosen else port.dtype.dtypes
+
+
+def _bind_inputs(
+    operator: Operator, operands: Mapping[str, Operand | list[Operand]], attrs: Mapping[str, Any]
+) -> dict[str, Any]:
+    groups: dict[OneOf | str, dict[str, Operand]] = {}  # the inputs that share a dtype, by field
+    for name, port in operator.inputs.items():
+        if name in operands and each(operands[name]):
+            group = groups.setdefault(port.dtype if isinstance(port.dtype, OneOf) else name, {})
+            for index, operand in enumerate(each(operands[name])):
+                group[f"{name}[{index}]" if port.kind == "list" else name] = operand
+        elif port.kind != "optional":
+            needed = "a list of one or more tensors" if port.kind == "list" else "required"
+            detail = f"input {name!r} is {needed}, but none came. The inputs are: {', '.join(operator.inputs)}."
+            raise InvalidRequest(detail, f"inputs.{name}", code="missing_input")
+
+    chosen = {key: _shared_dtype(group, key.dtypes) for key, group in groups.items() if isinstance(key, OneOf)}
+    dtypes = {name: chosen.get(port.dtype) for name, port in operator.inputs.items()}  # type: ignore[arg-type]
+    inputs: dict[str, Any] = {}
+    for name, port in operator.inputs.items():
+        if name not in operands:
+            continue
+        dtype = dtypes[name] or _shared_dtype(groups[name], _allowed(port, chosen, dtypes | dict(attrs)), tied=True)
+        specs = [
+            formats.check(operand.spec._replace(dtype=dtype), f"inputs.{name}") for operand in each(operands[name])
+        ]
+        inputs[name] = specs if port.kind == "list" else specs[0]
+    return inputs
+
+
+def _shared_dtype(group: Mapping[str, Operand], allowed: tuple[DType, ...], *, tied: bool = False) -> DType:
+    """The dtype of inputs that must share one. Bare numbers follow a typed input, or else how they are written."""
+    typed = {name: operand.spec.dtype for name, operand in group.items() if not operand.bare}
+    if not typed:
+        widest = max(BARE_DTYPES.index(operand.spec.dtype) for operand in group.values())
+        candidates = () if tied else BARE_DTYPES[widest:] + BARE_DTYPES[:widest][::-1]
+        return next((dtype for dtype in candidates if dtype in allowed), allowed[0])
+    first, shared = next(iter(typed.items()))
+    for name, dtype in typed.items():
+        if dtype not in allowed:
+            detail = f"{name} is {dtype}, but must be {' or '.join(allowed)}. Cast it first."
+        elif dtype != shared:
+            detail = f"{name} is {dtype} and {first} is {shared}, but they must share a dtype. Cast one of them."
+        else:
+            continue
+        raise InvalidRequest(detail, f"inputs.{name}", code="invalid_dtype")
+    return shared
+
+
+def _infer_outputs(operator: Operator, inputs: dict[str, Any], attrs: dict[str, Any]) -> dict[str, Any]:
+    absent = dict.fromkeys(operator.inputs)
+    if operator.shape_rule:
+        shapes = operator.shape_rule(absent | inputs | attrs)
+    else:
+        shapes = broadcast({name: spec.shape for name, spec in inputs.items()})
+    if not isinstance(shapes, Mapping):
+        shapes = dict.fromkeys(operator.outputs, shapes)
+    dtypes = {name: each(value)[0].dtype for name, value in inputs.items()}
+    chosen = {port.dtype: dtypes[name] for name, port in operator.inputs.items() if name in dtypes}
+    outputs: dict[str, Any] = {}
+    for name, port in operator.outputs.items():
+        if name in shapes:
+            dtype = _allowed(port, chosen, absent | dtypes | attrs)[0]  # type: ignore[arg-type]
+            specs = [Spec(dtype, check_shape(tuple(shape), f"outputs.{name}")) for shape in each(shapes[name])]
+            if key := operator.format_attribute:
+                specs = [formats.check(spec._replace(format=attrs[key]), "attrs") for spec in specs]
+            outputs[name] = specs if port.kind == "list" else specs[0]
+    return outputs
+
+
+def read_output_names(outputs: object) -> list[Any]:
+    """The `outputs` of a request, as a list."""
+    listed = [outputs] if isinstance(outputs, str) else outputs
+    if not isinstance(listed, list | tuple) or not listed or not all(isinstance(name, str) for name in listed):
+        detail = f"expected a list of one or more output names, but got {quote(outputs)}. Leave it out to get all."
+        raise InvalidRequest(detail, "outputs")
+    return list(listed)
+
+
+def _wanted(operator: Operator, produced: dict[str, Any], outputs: object) -> dict[str, Any]:
+    if outputs is None:
+        return produced
+    wanted: dict[str, Any] = {}
+    for spelling in read_output_names(outputs):
+        name = operator.output_names.match(spelling, "outputs")
+        if name in wanted:
+            raise InvalidRequest(f"output {name!r} is named twice. Keep one.", "outputs", code="repeated_name")
+        if name not in produced:
+            detail = f"with these attributes there is no output {name!r}, only: {', '.join(produced)}."
+            raise InvalidRequest(detail, "outputs")
+        wanted[name] = produced[name]
+    return wanted

@@ -1,0 +1,1 @@
+"""The state of this process: its cores, its caches, and the jobs that it runs."""
