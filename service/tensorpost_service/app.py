@@ -6,18 +6,17 @@ from fastapi_offline import FastAPIOffline
 
 from tensorpost_tensors import __version__
 
-from . import openapi
 from .gateway import Gateway
-from .routes import ROUTES
-from .service import Service
+from .routes import ROUTES, openapi
 from .settings import Settings
+from .worker import Worker
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
     """The whole service, for any ASGI server. Settings not given come from the `TENSORPOST_` variables."""
     app = describe_routes()
-    app.state.service = Service(settings or Settings())
-    app.add_middleware(Gateway, service=app.state.service)
+    app.state.worker = Worker(settings or Settings())
+    app.add_middleware(Gateway, worker=app.state.worker)
     return app
 
 

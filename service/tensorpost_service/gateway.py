@@ -12,14 +12,15 @@ from tensorpost_kernels.runtime.jobs import Cancelled
 from tensorpost_tensors.errors import NotFound, TensorpostError, Unavailable, quote
 from tensorpost_tensors.names import suggest
 
-from . import replies
-from .exchange import Exchange
-from .guard import Guard
-from .logs import log, log_request
-from .problems import MethodNotAllowed
-from .replies import Reply
 from .routes import ROUTES
-from .service import Service
+from .telemetry.logs import log, log_request
+from .telemetry.metrics import Labels
+from .web import replies
+from .web.exchange import Exchange
+from .web.guard import Guard
+from .web.problems import MethodNotAllowed
+from .web.replies import Reply
+from .worker import Worker
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
 _OPEN_WHILE_DRAINING = ("/healthz", "/v2/health/live", "/metrics")
@@ -30,23 +31,23 @@ _LONGEST_PATH = 1024
 class Gateway:
     """ASGI middleware. It calls our routes itself, as FastAPI's dependency solver costs more than a small kernel."""
 
-    def __init__(self, app: ASGIApp, service: Service) -> None:
+    def __init__(self, app: ASGIApp, worker: Worker) -> None:
         self.app = app
-        self.service = service
+        self.worker = worker
         # Starlette's patterns would drop a line break at the end of a name.
         self.routes = [(re.compile(route.path_regex.pattern, re.DOTALL).fullmatch, route) for route in ROUTES]
-        self.guard = Guard(service.settings)
+        self.guard = Guard(worker.settings)
         self.match = lru_cache(maxsize=1024)(self._match)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        exchange = Exchange(self.service, scope, receive, send)
+        exchange = Exchange(self.worker, scope, receive, send)
         path = scope["path"].removeprefix(scope.get("root_path", ""))[:_LONGEST_PATH]
         route, parameters = self.match(scope["method"], path)
-        admitted = not self.service.draining
-        self.service.admitted += admitted
+        admitted = not self.worker.draining
+        self.worker.admitted += admitted
         status = _CALLER_LEFT
         try:
             status = await self._answer(exchange, path, route, parameters)
@@ -54,7 +55,7 @@ class Gateway:
             pass
         finally:
             exchange.close()
-            self.service.admitted -= admitted
+            self.worker.admitted -= admitted
             self._record(exchange, route.path_format if route else "", status)
 
     def _match(self, method: str, path: str) -> tuple[APIRoute | None, dict[str, str]]:
@@ -78,14 +79,14 @@ class Gateway:
         except Exception as error:
             reply = replies.problem(exchange, _explain(exchange, error), open_inference=path.startswith("/v2"))
         if reply.status >= 400:
-            self.service.admission.release(exchange.claim)  # sending may have to wait for the rest of the body
+            self.worker.admission.release(exchange.claim)  # sending may have to wait for the rest of the body
         await replies.send(exchange, reply)
         return reply.status
 
     async def _call(self, exchange: Exchange, path: str, route: APIRoute | None, parameters: dict[str, str]) -> Reply:
         if route is None:
             raise self._no_route(exchange, path)
-        if self.service.draining and path not in _OPEN_WHILE_DRAINING:
+        if self.worker.draining and path not in _OPEN_WHILE_DRAINING:
             raise Unavailable("the server is shutting down. Nothing was changed. Try again soon.", code="shutting_down")
         if exchange.scope["query_string"]:
             replies.wants_base64(exchange)  # a slip here must not surface after something was stored
@@ -120,7 +121,8 @@ class Gateway:
 
     def _record(self, exchange: Exchange, route: str, status: int) -> None:
         seconds = time.perf_counter() - exchange.started
-        self.service.metrics.count(exchange, route, status, seconds)
+        labels = Labels(route, exchange.op, exchange.backend, status)
+        self.worker.metrics.count(labels, seconds, exchange.received_bytes, exchange.sent_bytes)
         if log.isEnabledFor(logging.INFO) and not (status == 200 and route in _HEALTH_PATHS):
             fields = {
                 "request_id": exchange.id,

@@ -8,7 +8,9 @@ import sys
 import numpy as np
 import pytest
 
-from tensorpost import Client, ConnectionFailed, _connection, _lending
+from tensorpost import Client, ConnectionFailed
+from tensorpost._transport import connection as _connection
+from tensorpost._transport import lending as _lending
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lends pages")
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from tensorpost_tensors.codecs.safetensors_file import read_safetensors
 from tensorpost_tensors.errors import InvalidRequest
-from tensorpost_tensors.safetensors_file import read_safetensors
 
 WHOLE = safetensors.numpy.save({"w": np.float16([1, 2])}, {"note": "kept apart"})
 

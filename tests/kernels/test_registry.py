@@ -10,7 +10,7 @@ from tensorpost_kernels.backends.interface import BACKENDS
 from tensorpost_kernels.core.binding import each
 from tensorpost_kernels.core.registry import OPERATORS, find_operator
 from tensorpost_kernels.dispatch import calls, metadata
-from tensorpost_tensors import json_codec
+from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.values import spec_of
 
 every_operator = pytest.mark.parametrize("op", sorted(OPERATORS))

@@ -88,7 +88,9 @@ def test_tls(start_server, tmp_path):
     ],
 )
 def test_bad_flags_are_refused_before_listening(flags, hint, monkeypatch):
-    monkeypatch.setattr("tensorpost_service.serving.serve", lambda settings: pytest.fail("it would have listened"))
+    monkeypatch.setattr(
+        "tensorpost_service.server.workers.serve", lambda settings: pytest.fail("it would have listened")
+    )
     result = CliRunner().invoke(app, ["serve", *flags])
     assert result.exit_code == 2 and hint in result.output
 

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from tensorpost_kernels.runtime.jobs import Cancelled
-from tensorpost_service.admission import Admission, Claim
+from tensorpost_service.scheduler.admission import Admission, Claim
 from tensorpost_tensors.errors import TooLarge, Unavailable
 
 MIB = 2**20

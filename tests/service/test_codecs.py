@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorpost_service.plain_calls import decode_plain_call
-from tensorpost_tensors import buffers, json_codec, msgpack_codec
+from tensorpost_tensors import buffers
+from tensorpost_tensors.codecs import json_codec, msgpack_codec
+from tensorpost_tensors.codecs.plain_calls import decode_plain_call
 from tensorpost_tensors.dtypes import ALL, NUMPY
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, TooLarge
 from tensorpost_tensors.values import read_tensor

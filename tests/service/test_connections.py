@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from tensorpost_service.protocol import MAX_PIPELINED
+from tensorpost_service.server.connection import MAX_PIPELINED
 from tests.service import ADD, head, metric, outer_sum, raw, read_to_end, wait_for
 
 HEALTH = head("/healthz", 0, "GET")

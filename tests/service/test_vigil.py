@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tensorpost_service.vigil import Vigil
+from tensorpost_service.server.busy_wait import BusyWait
 
 BRIEF, LONG = 1e-5, 1.0
 
@@ -31,14 +31,14 @@ class Loop:
 
 
 def after_a_wait(clock, seconds, requests=(), *, within_request=False, enabled=True):
-    """A loop whose vigil has begun its second wait."""
-    vigil = Vigil(loop := Loop(), requests, enabled=enabled)
-    vigil.begin(within_request=within_request)
+    """A loop whose waiting has begun its second wait."""
+    waiting = BusyWait(loop := Loop(), requests, enabled=enabled)
+    waiting.begin(within_request=within_request)
     assert not loop.stays_awake()
     clock.now += seconds
-    vigil.end()
-    vigil.begin(within_request=within_request)
-    return loop, vigil
+    waiting.end()
+    waiting.begin(within_request=within_request)
+    return loop, waiting
 
 
 def test_it_is_only_for_a_caller_that_was_quick(clock):
@@ -48,19 +48,19 @@ def test_it_is_only_for_a_caller_that_was_quick(clock):
 
 
 def test_it_ends_when_bytes_come_or_time_is_up(clock):
-    loop, vigil = after_a_wait(clock, BRIEF)
-    vigil.end()
+    loop, waiting = after_a_wait(clock, BRIEF)
+    waiting.end()
     assert not loop.stays_awake()
-    vigil.begin(within_request=False)
+    waiting.begin(within_request=False)
     assert loop.stays_awake()
     clock.now += LONG
     assert not loop.stays_awake()
 
 
 def test_a_quick_body_says_nothing_of_the_next_request(clock):
-    loop, vigil = after_a_wait(clock, BRIEF, within_request=True)
-    vigil.end()
-    vigil.begin(within_request=False)
+    loop, waiting = after_a_wait(clock, BRIEF, within_request=True)
+    waiting.end()
+    waiting.begin(within_request=False)
     assert not loop.stays_awake()
 
 

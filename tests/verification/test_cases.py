@@ -9,7 +9,7 @@ from tensorpost_kernels.dispatch import metadata
 from tensorpost_kernels.verification import prepare_cases
 from tensorpost_kernels.verification.options import Options
 from tensorpost_kernels.verification.recipes import Recipes
-from tensorpost_tensors import msgpack_codec
+from tensorpost_tensors.codecs import msgpack_codec
 from tensorpost_tensors.dtypes import FLOATS, NAMES
 from tests import conformance
 

@@ -16,7 +16,7 @@ from tensorpost_tensors.values import Formatted, Ref
 
 from ._builder import ProgramBuilder
 from ._clients import AsyncClient, Client
-from ._messages import ConnectionFailed
+from ._transport.messages import ConnectionFailed
 from ._value import Value
 from ._verdicts import Verdict
 

@@ -9,9 +9,9 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from tensorpost_tensors import msgpack_codec
+from tensorpost_tensors.codecs import msgpack_codec
+from tensorpost_tensors.codecs.safetensors_file import read_safetensors
 from tensorpost_tensors.errors import InvalidRequest
-from tensorpost_tensors.safetensors_file import read_safetensors
 from tensorpost_tensors.stored_names import check_name
 from tensorpost_tensors.trials import Trial
 from tensorpost_tensors.values import Ref
@@ -19,9 +19,9 @@ from tensorpost_tensors.values import Ref
 from . import _documents as documents
 from ._documents import Received, Results, TensorLike, decode
 from ._fan_out import FanOut
-from ._messages import Request
 from ._progress import Progress
 from ._steps import Steps, performed, send
+from ._transport.messages import Request
 from ._verdicts import Verdict
 
 Inputs = Mapping[str, TensorLike | Sequence[TensorLike] | None]

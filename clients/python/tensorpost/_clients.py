@@ -14,10 +14,10 @@ from ._api import Api
 from ._fan_out import FanOut
 from ._generated.async_ops import AsyncOps
 from ._generated.ops import Ops
-from ._httpx import AsyncHttpxWire, HttpxWire
-from ._messages import ConnectionFailed, Request
-from ._sockets import AsyncSocketWire, SocketWire
 from ._steps import Step, Steps
+from ._transport.httpx_wire import AsyncHttpxWire, HttpxWire
+from ._transport.messages import ConnectionFailed, Request
+from ._transport.sockets import AsyncSocketWire, SocketWire
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
 from tensorpost_tensors.names import as_map
 from tensorpost_tensors.values import Formatted, Ref, read_spec, read_tensor
 
-from ._messages import FOREIGN_REPLY
+from ._transport.messages import FOREIGN_REPLY
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, over
 from tensorpost_tensors.errors import TensorpostError
 
 from ._fan_out import FanOut
-from ._messages import FOREIGN_REPLY, ConnectionFailed, Reply, Request
+from ._transport.messages import FOREIGN_REPLY, ConnectionFailed, Reply, Request
 
 P = ParamSpec("P")
 T = TypeVar("T")

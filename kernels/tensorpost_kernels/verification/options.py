@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tensorpost_tensors import json_codec
+from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.dims import read_shape, sizes, whole_number
 from tensorpost_tensors.dtypes import DType, read_dtype
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote

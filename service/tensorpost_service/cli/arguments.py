@@ -9,7 +9,7 @@ import tensorpost_kernels
 from tensorpost_kernels.core.registry import find_operator
 from tensorpost_kernels.dispatch import calls, metadata
 from tensorpost_kernels.verification.options import read_sizes
-from tensorpost_tensors import json_codec
+from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.dims import Spec
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote
 from tensorpost_tensors.names import Names, as_map

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorpost_kernels import formats
-from tensorpost_tensors import json_codec
+from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.dims import Spec
 from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.values import Formatted, read_spec, spec_of

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tensorpost_tensors import json_codec
+from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.values import Formatted, spec_of
 
 from .tensor_files import flattened

@@ -29,7 +29,7 @@ def serve(**flags: Any) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from tensorpost_tensors.errors import TensorpostError
 
-    from .. import serving
+    from ..server import workers as serving
 
     try:
         serving.serve(settings)

@@ -13,11 +13,11 @@ import numpy as np
 
 from tensorpost_kernels import formats
 from tensorpost_kernels.verification.options import read_sizes
-from tensorpost_tensors import json_codec
+from tensorpost_tensors.codecs import json_codec
+from tensorpost_tensors.codecs.safetensors_file import CODES, read_safetensors
 from tensorpost_tensors.dims import Spec, size, sizes
 from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, find_dtype
 from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
-from tensorpost_tensors.safetensors_file import CODES, read_safetensors
 from tensorpost_tensors.values import Formatted, Tensor, array_from_bytes, bytes_of
 
 SUFFIXES = (".npy", ".npz", ".safetensors", ".json", ".bin")

@@ -14,17 +14,18 @@ from tensorpost_kernels.core.registry import OPERATORS
 from tensorpost_kernels.dispatch import calls
 from tensorpost_kernels.programs import Program
 from tensorpost_kernels.runtime.jobs import Job
-from tensorpost_tensors import __version__, json_codec
+from tensorpost_tensors import __version__
+from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, NotFound, quote
 from tensorpost_tensors.values import Formatted
 
-from ..exchange import Current, Exchange
-from ..inference_codec import DATATYPES, Output, Request, read_request, write_reply
-from ..openapi import ModelName, ModelVersion, documented
 from ..store import check_name
-from ..stored import MAX_PAGE, on_store
+from ..web.exchange import Current, Exchange
+from .inference_codec import DATATYPES, Output, Request, read_request, write_reply
+from .openapi import ModelName, ModelVersion, documented
 from .operators import describe, use_operator
 from .programs import load_program, prepare_run
+from .refs import MAX_PAGE, on_store
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 
@@ -57,7 +58,7 @@ def _model_route(method: str, suffix: str, reply: str, body: str | None = None) 
 async def _find_model(exchange: Exchange, name: str) -> Model:
     def find_program() -> Program | None:
         with contextlib.suppress(NotFound):
-            return load_program(exchange.service, name)
+            return load_program(exchange.worker, name)
         return None
 
     with contextlib.suppress(InvalidRequest):  # no program can have this name
@@ -96,7 +97,7 @@ async def list_models(exchange: Current) -> Any:
     names = set(OPERATORS)
     after: str | None = ""
     while after is not None:
-        page, after = await on_store(exchange, partial(exchange.service.store.list_programs, after, MAX_PAGE))
+        page, after = await on_store(exchange, partial(exchange.worker.store.list_programs, after, MAX_PAGE))
         names.update(page)
     return [{"name": name, "version": _VERSION, "state": "READY", "reason": ""} for name in sorted(names)]
 
@@ -165,7 +166,7 @@ async def run_model(exchange: Current, name: ModelName) -> Any:
     elif attrs:
         raise InvalidRequest(f"a program takes no attributes, but got {quote([*attrs])}. Leave them out.", "parameters")
     else:
-        cache_bytes, wanted = exchange.service.programs.capacity, [*request.outputs] or None
+        cache_bytes, wanted = exchange.worker.programs.capacity, [*request.outputs] or None
         job = await exchange.check(
             partial(prepare_run, model, cache_bytes, request.inputs, backend, wanted), brief=False
         )

@@ -10,10 +10,10 @@ from tensorpost_kernels.core.registry import find_operator
 from tensorpost_kernels.dispatch import calls, metadata
 from tensorpost_tensors.names import Names
 
-from ..bodies import read_request
-from ..exchange import Current, Exchange
-from ..openapi import OperatorName, documented
-from ..stored import read_store, run_and_store, with_refs
+from ..web.bodies import read_request
+from ..web.exchange import Current, Exchange
+from .openapi import OperatorName, documented
+from .refs import read_store, run_and_store, with_refs
 
 router = APIRouter(prefix="/v1/ops", tags=["operators"])
 

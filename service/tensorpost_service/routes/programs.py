@@ -12,13 +12,13 @@ from tensorpost_tensors.errors import InvalidRequest, TooLarge
 from tensorpost_tensors.names import Names, fold
 from tensorpost_tensors.values import Formatted
 
-from ..bodies import read_document, read_request
-from ..exchange import Current, Exchange
-from ..openapi import ProgramName, documented
-from ..replies import NO_CONTENT
-from ..service import Service
 from ..store import check_name
-from ..stored import Refs, on_store, read_page, read_store, run_and_store
+from ..web.bodies import read_document, read_request
+from ..web.exchange import Current, Exchange
+from ..web.replies import NO_CONTENT
+from ..worker import Worker
+from .openapi import ProgramName, documented
+from .refs import Refs, on_store, read_page, read_store, run_and_store
 
 router = APIRouter(prefix="/v1", tags=["programs"])
 
@@ -27,10 +27,10 @@ _INLINE_RUN_KEYS = Names("request key", ["program", *_RUN_KEYS.names])
 _LEAST_CACHED_BYTES = 64 * 1024
 
 
-def load_program(service: Service, name: str) -> Program:
+def load_program(worker: Worker, name: str) -> Program:
     """A stored program, kept ready between runs for as long as no worker changes it. It may block."""
-    key = (name, service.store.program_stamp(name))
-    return service.programs.get(key, lambda: Program(service.store.get_program(name)), _weight)
+    key = (name, worker.store.program_stamp(name))
+    return worker.programs.get(key, lambda: Program(worker.store.get_program(name)), _weight)
 
 
 def _weight(program: Program) -> int:
@@ -45,9 +45,9 @@ def prepare_run(program: Program, cache_bytes: int, inputs: object, backend: obj
     return job
 
 
-def _read_program(service: Service, document: object) -> Program:
+def _read_program(worker: Worker, document: object) -> Program:
     if isinstance(document, dict):
-        refs = Refs(service.store)
+        refs = Refs(worker.store)
         document = {
             key: refs.resolve(value, "constants") if fold(key) == "constants" else value
             for key, value in document.items()
@@ -59,15 +59,15 @@ def _read_program(service: Service, document: object) -> Program:
 async def put_program(exchange: Current, name: ProgramName) -> Any:
     """Check a program and store it, in place of any that has this name."""
     check_name(name, "name")
-    service = exchange.service
-    program = await on_store(exchange, partial(_read_program, service, await read_document(exchange)))
+    worker = exchange.worker
+    program = await on_store(exchange, partial(_read_program, worker, await read_document(exchange)))
     constants = program.document.get("constants", {}).values()
     nbytes = sum((tensor.data if isinstance(tensor, Formatted) else tensor).nbytes for tensor in constants)
-    if nbytes > service.settings.max_body:  # a few refs can stand for any amount
+    if nbytes > worker.settings.max_body:  # a few refs can stand for any amount
         detail = f"the constants take {nbytes} bytes, but may take at most {service.settings.max_body}."
         raise TooLarge(f"{detail} Feed some by ref at each run, or raise --max-body.", "constants", code="body_limit")
     description = await exchange.check(program.describe, brief=False)
-    await on_store(exchange, partial(service.store.put_program, name, program.document))
+    await on_store(exchange, partial(worker.store.put_program, name, program.document))
     return {"name": name, **description}
 
 
@@ -75,9 +75,9 @@ async def put_program(exchange: Current, name: ProgramName) -> Any:
 async def run_program(exchange: Current, name: ProgramName) -> Any:
     """Run a stored program."""
     check_name(name, "name")
-    service = exchange.service
+    worker = exchange.worker
     request = await read_request(exchange, _RUN_KEYS)
-    return await _run(exchange, request, partial(load_program, service, name), service.programs.capacity)
+    return await _run(exchange, request, partial(load_program, worker, name), worker.programs.capacity)
 
 
 @router.post("/run", **documented("ProgramResult", body="InlineRun", query=["data"]))
@@ -86,7 +86,7 @@ async def run_inline_program(exchange: Current) -> Any:
     request = await read_request(exchange, _INLINE_RUN_KEYS)
     if request.get("program") is None:
         raise InvalidRequest('a program is needed: {"placeholders", "nodes", "outputs"}.', "program")
-    return await _run(exchange, request, partial(_read_program, exchange.service, request["program"]), cache_bytes=0)
+    return await _run(exchange, request, partial(_read_program, exchange.worker, request["program"]), cache_bytes=0)
 
 
 async def _run(exchange: Exchange, request: Mapping[str, Any], load: Callable[[], Program], cache_bytes: int) -> Any:
@@ -95,7 +95,7 @@ async def _run(exchange: Exchange, request: Mapping[str, Any], load: Callable[[]
 
     def prepare() -> Job[Any]:
         program = load()
-        inputs = Refs(exchange.service.store).resolve(request.get("inputs"), "inputs")
+        inputs = Refs(exchange.worker.store).resolve(request.get("inputs"), "inputs")
         return prepare_run(program, cache_bytes, inputs, request.get("backend"), outputs)
 
     return {"outputs": await run_and_store(exchange, await on_store(exchange, prepare), targets)}
@@ -105,13 +105,13 @@ async def _run(exchange: Exchange, request: Mapping[str, Any], load: Callable[[]
 async def get_program(exchange: Current, name: ProgramName) -> Any:
     """A stored program's inputs, outputs and plan."""
     check_name(name, "name")
-    return {"name": name, **await on_store(exchange, lambda: load_program(exchange.service, name).describe())}
+    return {"name": name, **await on_store(exchange, lambda: load_program(exchange.worker, name).describe())}
 
 
 @router.get("/programs", **documented("ProgramPage", query=["after", "limit"]))
 async def list_programs(exchange: Current) -> Any:
     """The stored programs in order of name. If there are more, `next` is the `after` for the next page."""
-    names, following = await on_store(exchange, partial(exchange.service.store.list_programs, *read_page(exchange)))
+    names, following = await on_store(exchange, partial(exchange.worker.store.list_programs, *read_page(exchange)))
     return {"programs": [{"name": name} for name in names]} | ({"next": following} if following else {})
 
 
@@ -119,5 +119,5 @@ async def list_programs(exchange: Current) -> Any:
 async def delete_program(exchange: Current, name: ProgramName) -> Any:
     """Remove a stored program."""
     check_name(name, "name")
-    await on_store(exchange, partial(exchange.service.store.delete_program, name))
+    await on_store(exchange, partial(exchange.worker.store.delete_program, name))
     return NO_CONTENT

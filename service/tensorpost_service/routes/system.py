@@ -6,13 +6,13 @@ from typing import Any
 from fastapi import APIRouter
 
 from tensorpost_kernels.dispatch.metadata import describe_runtime
+from tensorpost_tensors.codecs.msgpack_codec import MAX_NESTING
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, MAX_RANK
-from tensorpost_tensors.msgpack_codec import MAX_NESTING
 
-from ..exchange import Current
-from ..openapi import documented
-from ..protocol import MAX_HEADER_BYTES
-from ..replies import Reply
+from ..web.bodies import MAX_HEADER_BYTES
+from ..web.exchange import Current
+from ..web.replies import Reply
+from .openapi import documented
 
 router = APIRouter(tags=["service"])
 
@@ -42,7 +42,7 @@ async def check_ready(exchange: Current) -> Any:
 @router.get("/v1/runtime", **documented("Runtime"))
 async def get_runtime(exchange: Current) -> Any:
     """The version, the back ends, one worker's threads, the instruction set and the limits."""
-    settings = exchange.service.settings
+    settings = exchange.worker.settings
     runtime = await exchange.check(describe_runtime, brief=False)  # a back end may load its library to answer
     return runtime | {"workers": settings.workers, "limits": settings.model_dump(include=_SET_LIMITS) | _FIXED_LIMITS}
 
@@ -50,6 +50,6 @@ async def get_runtime(exchange: Current) -> Any:
 @router.get("/metrics", **documented("text/plain"))
 async def get_metrics(exchange: Current) -> Any:
     """Prometheus metrics, summed over all workers."""
-    metrics = exchange.service.metrics
+    metrics = exchange.worker.metrics
     metrics.sample()
     return Reply([await asyncio.to_thread(metrics.text)], b"text/plain; version=0.0.4; charset=utf-8")

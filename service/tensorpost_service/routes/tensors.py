@@ -10,12 +10,12 @@ from tensorpost_kernels.runtime.jobs import Cost, Job
 from tensorpost_tensors.dims import size
 from tensorpost_tensors.values import Formatted, Ref, read_typed, spec_of
 
-from ..bodies import read_document
-from ..exchange import Current, Exchange
-from ..openapi import TensorName, documented
-from ..replies import NO_CONTENT
 from ..store import check_name
-from ..stored import Refs, on_store, read_page
+from ..web.bodies import read_document
+from ..web.exchange import Current, Exchange
+from ..web.replies import NO_CONTENT
+from .openapi import TensorName, documented
+from .refs import Refs, on_store, read_page
 
 router = APIRouter(prefix="/v1/tensors", tags=["stored tensors"])
 
@@ -24,7 +24,7 @@ router = APIRouter(prefix="/v1/tensors", tags=["stored tensors"])
 async def put_tensor(exchange: Current, name: TensorName) -> Any:
     """Store a tensor, in place of any that has this name. It is on disk before the reply is sent."""
     check_name(name, "name")
-    store = exchange.service.store
+    store = exchange.worker.store
     given = await exchange.check(partial(read_typed, await read_document(exchange), ""))
     tensor = await on_store(exchange, partial(Refs(store).read, given, "")) if isinstance(given, Ref) else given
     if isinstance(tensor, Formatted):
@@ -44,7 +44,7 @@ async def _check_format(exchange: Exchange, tensor: Formatted) -> None:
 async def get_tensor(exchange: Current, name: TensorName) -> Any:
     """A stored tensor."""
     check_name(name, "name")
-    tensor = await on_store(exchange, partial(exchange.service.store.get_tensor, name))
+    tensor = await on_store(exchange, partial(exchange.worker.store.get_tensor, name))
     nbytes = (tensor.data if isinstance(tensor, Formatted) else tensor).nbytes
     exchange.check_limits(nbytes)
     exchange.hold(nbytes)
@@ -54,7 +54,7 @@ async def get_tensor(exchange: Current, name: TensorName) -> Any:
 @router.get("", **documented("TensorPage", query=["after", "limit"]))
 async def list_tensors(exchange: Current) -> Any:
     """The stored tensors in order of name. If there are more, `next` is the `after` for the next page."""
-    refs, following = await on_store(exchange, partial(exchange.service.store.list_tensors, *read_page(exchange)))
+    refs, following = await on_store(exchange, partial(exchange.worker.store.list_tensors, *read_page(exchange)))
     return {"tensors": refs} | ({"next": following} if following else {})
 
 
@@ -62,5 +62,5 @@ async def list_tensors(exchange: Current) -> Any:
 async def delete_tensor(exchange: Current, name: TensorName) -> Any:
     """Remove a stored tensor."""
     check_name(name, "name")
-    await on_store(exchange, partial(exchange.service.store.delete_tensor, name))
+    await on_store(exchange, partial(exchange.worker.store.delete_tensor, name))
     return NO_CONTENT

@@ -8,12 +8,12 @@ from fastapi import APIRouter
 from tensorpost_kernels.verification import prepare_cases, prepare_verdict
 from tensorpost_tensors.names import as_map, fold
 
-from .. import replies
-from ..bodies import read_document
-from ..exchange import Current
-from ..openapi import OperatorName, documented
-from ..stored import with_refs
+from ..web import replies
+from ..web.bodies import read_document
+from ..web.exchange import Current
+from .openapi import OperatorName, documented
 from .operators import use_operator
+from .refs import with_refs
 
 router = APIRouter(prefix="/v1/ops", tags=["verification"])
 
@@ -39,6 +39,6 @@ async def make_cases(exchange: Current, op: OperatorName) -> Any:
     operator = use_operator(exchange, op)
     # A blank is as good as absent, except that for `vary` it is the empty list.
     options = {name: value for name, value in exchange.query.items() if name != "data" and (value or name == "vary")}
-    job = await exchange.on(exchange.service.admission.parsing, partial(prepare_cases, operator.name, options))
+    job = await exchange.on(exchange.worker.admission.parsing, partial(prepare_cases, operator.name, options))
     cases = await exchange.run(job)
-    return await exchange.on(exchange.service.admission.parsing, partial(replies.encode, exchange, cases))
+    return await exchange.on(exchange.worker.admission.parsing, partial(replies.encode, exchange, cases))

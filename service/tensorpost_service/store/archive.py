@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorpost_tensors.codecs.safetensors_file import CODES, DTYPES
 from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, DType
-from tensorpost_tensors.safetensors_file import CODES, DTYPES
 from tensorpost_tensors.values import Formatted, Tensor, bytes_of
 
 _POSITIONS = ("indices", "pointers")

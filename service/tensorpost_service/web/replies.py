@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from tensorpost_tensors import json_codec, msgpack_codec
+from tensorpost_tensors.codecs import json_codec, msgpack_codec
 from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
 
 from .bodies import MEDIA_TYPES, RECEIVE_INTO, Body

@@ -10,7 +10,7 @@ from tensorpost_tensors.loopback import Patience
 _SECONDS = 0.0005
 
 
-class Vigil:
+class BusyWait:
     """A loop with a callback pending looks at its sockets without sleeping. `requests` are all that are under way."""
 
     def __init__(

@@ -6,8 +6,8 @@ import re
 
 from tensorpost_tensors.errors import Forbidden, Unauthorized, quote
 
+from ..settings import Settings, is_loopback
 from .exchange import Exchange
-from .settings import Settings, is_loopback
 
 _PORT = re.compile(r":\d*$")
 _EXPOSED_HEADERS = b"retry-after, server-timing, x-request-id, inference-header-content-length"

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Depends
@@ -15,10 +15,8 @@ from starlette.types import Receive, Scope, Send
 from tensorpost_kernels.runtime.jobs import Job, never
 from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
 
-from .admission import Claim, Lane
-
-if TYPE_CHECKING:
-    from .service import Service
+from ..scheduler.admission import Claim, Lane
+from ..worker import Worker
 
 T = TypeVar("T")
 
@@ -37,8 +35,8 @@ class Exchange:
     is_light = True
     """Whether the body is little enough to check on the event loop."""
 
-    def __init__(self, service: "Service", scope: Scope, receive: Receive, send: Send) -> None:
-        self.service = service
+    def __init__(self, worker: Worker, scope: Scope, receive: Receive, send: Send) -> None:
+        self.worker = worker
         self.scope = scope
         self.receive = receive
         self.send = send
@@ -66,21 +64,21 @@ class Exchange:
 
     def hold(self, nbytes: int) -> None:
         """Count memory against the budget until the reply has been sent."""
-        self.service.admission.hold(self.claim, nbytes)
+        self.worker.admission.hold(self.claim, nbytes)
 
     async def on(self, lane: Lane, work: Callable[[], T], nbytes: int = 0) -> T:
         """Do blocking work on one of a lane's threads. It never starts if the caller leaves first."""
-        return await self.service.admission.run(lane, work, self.claim, nbytes, self.left)
+        return await self.worker.admission.run(lane, work, self.claim, nbytes, self.left)
 
     async def check(self, work: Callable[[], T], *, brief: bool = True) -> T:
         """Do work that takes time in proportion to the body. Unless it is `brief`, it may take long for any body."""
         if self.is_light and brief:
             return work()
-        admission = self.service.admission
+        admission = self.worker.admission
         return await self.on(admission.small if self.is_light else admission.parsing, work)
 
     def check_limits(self, result_bytes: int, work: int = 0) -> None:
-        settings = self.service.settings
+        settings = self.worker.settings
         if result_bytes > settings.max_result:
             detail = f"the result would take {result_bytes} bytes, but may take at most {settings.max_result}."
             raise TooLarge(f"{detail} Split the call, or raise --max-result.", code="result_limit")
@@ -94,12 +92,12 @@ class Exchange:
         result_bytes, scratch_bytes, work = job.cost
         self.check_limits(result_bytes, work)
         self.lap("check")
-        self.service.calls_run += 1
+        self.worker.calls_run += 1
         if job.instant:
             self.hold(result_bytes)
             result = job.run(never)
         else:
-            admission = self.service.admission
+            admission = self.worker.admission
             lane = admission.small if work <= _SMALL_WORK and result_bytes <= _SMALL_RESULT_BYTES else admission.large
             result = await self.on(lane, partial(self._start, job), result_bytes + scratch_bytes)
             admission.release_work(self.claim, scratch_bytes)
@@ -118,7 +116,7 @@ class Exchange:
     def close(self) -> None:
         if "left" in vars(self):
             self.left.cancel()
-        self.service.admission.release(self.claim)
+        self.worker.admission.release(self.claim)
 
 
 async def _disconnection(receive: Receive) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from . import buffers
-from .dtypes import NAMES, Array
-from .errors import InvalidRequest, MalformedBody, TooLarge, quote
-from .values import Formatted, Ref, bytes_of, document_of
+from .. import buffers
+from ..dtypes import NAMES, Array
+from ..errors import InvalidRequest, MalformedBody, TooLarge, quote
+from ..values import Formatted, Ref, bytes_of, document_of
 
 MAX_NESTING = 48
 

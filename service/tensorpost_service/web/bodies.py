@@ -6,14 +6,16 @@ from functools import partial
 from typing import Any
 
 from tensorpost_kernels.runtime.jobs import Cancelled
-from tensorpost_tensors import buffers, json_codec, msgpack_codec
+from tensorpost_tensors import buffers
+from tensorpost_tensors.codecs import json_codec, msgpack_codec
+from tensorpost_tensors.codecs.plain_calls import decode_plain_call
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, TooLarge, quote
 from tensorpost_tensors.names import Names
 
 from .exchange import Exchange
-from .plain_calls import decode_plain_call
 from .problems import UnsupportedEncoding
 
+MAX_HEADER_BYTES = 64 * 1024
 RECEIVE_INTO = "tensorpost.receive_into"
 """The ASGI extension of our protocol class: it fills a buffer with the rest of the body, straight off the socket."""
 
@@ -83,7 +85,7 @@ async def decode_json(exchange: Exchange, text: Body) -> Any:
 
 async def _decode_msgpack(exchange: Exchange, body: Body) -> Any:
     """Most bodies are tensor data in a little structure, so memory for more is held only as it proves to be needed."""
-    limit, most = _LIGHT_STRUCTURE_BYTES, exchange.service.max_structure_bytes
+    limit, most = _LIGHT_STRUCTURE_BYTES, exchange.worker.max_structure_bytes
     while True:
         try:
             return await exchange.check(partial(msgpack_codec.decode, body, limit, align=True))
@@ -96,7 +98,7 @@ async def _decode_msgpack(exchange: Exchange, body: Body) -> Any:
 
 
 def check_size(exchange: Exchange, nbytes: int, is_json: bool) -> None:
-    settings = exchange.service.settings
+    settings = exchange.worker.settings
     if nbytes > settings.max_body:
         detail = f"the body has {nbytes} bytes or more, but may have at most {settings.max_body}."
         raise TooLarge(f"{detail} Split the call, or raise --max-body.", code="body_limit")
@@ -167,9 +169,9 @@ async def _inflate(exchange: Exchange, packed: Body, is_json: IsJson) -> Body:
             end += len(piece)
         return body
 
-    length = await exchange.on(exchange.service.admission.parsing, measure)
+    length = await exchange.on(exchange.worker.admission.parsing, measure)
     exchange.hold(length)
-    return await exchange.on(exchange.service.admission.parsing, fill)
+    return await exchange.on(exchange.worker.admission.parsing, fill)
 
 
 def _inflated(packed: Body) -> Iterator[bytes]:

@@ -6,10 +6,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .dims import read_shape, sizes
-from .dtypes import ALL, Array, DType
-from .errors import InvalidRequest, TooLarge, quote
-from .values import array_from_bytes
+from ..dims import read_shape, sizes
+from ..dtypes import ALL, Array, DType
+from ..errors import InvalidRequest, TooLarge, quote
+from ..values import array_from_bytes
 
 CODES: dict[DType, str] = {
     dtype: dtype.replace("float", "f").replace("uint", "u").replace("int", "i").upper() for dtype in ALL

@@ -23,14 +23,14 @@ from threadpoolctl import threadpool_limits
 from tensorpost_kernels.runtime import machine
 from tensorpost_tensors import buffers
 
-from .app import describe_routes
-from .gateway import Gateway
-from .logs import configure_logging, log
-from .metrics import SHARED_FOLDER
-from .protocol import BoundedProtocol
-from .service import Service
-from .settings import Settings
-from .store import open_store
+from ..app import describe_routes
+from ..gateway import Gateway
+from ..settings import Settings
+from ..store import open_store
+from ..telemetry.logs import configure_logging, log
+from ..telemetry.metrics import SHARED_FOLDER
+from ..worker import Worker
+from .connection import BoundedProtocol
 
 _BACKLOG = 2048
 _TICKS_TO_IDLE = 100  # ten seconds
@@ -85,40 +85,40 @@ def _listen(settings: Settings) -> socket.socket:
 class _Server(uvicorn.Server):
     """Keeps its port open while it drains, so that /readyz and late callers get a 503."""
 
-    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+    def __init__(self, config: uvicorn.Config, worker: Worker) -> None:
         super().__init__(config)
-        self.service = service
+        self.worker = worker
         self.closes_at = 0.0
         self.calls_seen = 0
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        if not self.service.draining:
-            self.service.draining = True
-            self.closes_at = time.monotonic() + self.service.settings.shutdown_delay * (sig == signal.SIGTERM)
+        if not self.worker.draining:
+            self.worker.draining = True
+            self.closes_at = time.monotonic() + self.worker.settings.shutdown_delay * (sig == signal.SIGTERM)
         elif sig == signal.SIGINT:  # Ctrl-C, again
             os._exit(128 + sig)
 
     async def on_tick(self, counter: int) -> bool:
         await super().on_tick(counter)
-        self.service.metrics.sample()
+        self.worker.metrics.sample()
         if counter % _TICKS_TO_IDLE == 0:
-            if self.calls_seen == self.service.calls_run:
+            if self.calls_seen == self.worker.calls_run:
                 buffers.release_idle()
-            self.calls_seen = self.service.calls_run
+            self.calls_seen = self.worker.calls_run
         if (
             (supervisor := multiprocessing.parent_process())
-            and self.service.settings.workers > 1
+            and self.worker.settings.workers > 1
             and not supervisor.is_alive()
         ):
             self.handle_exit(signal.SIGTERM, None)
-        return self.service.draining and not self.service.admitted and time.monotonic() >= self.closes_at
+        return self.worker.draining and not self.worker.admitted and time.monotonic() >= self.closes_at
 
 
 def _work(settings: Settings, listener: socket.socket) -> None:
     _return_freed_memory()
-    service = Service(settings)
+    worker = Worker(settings)
     config = uvicorn.Config(
-        Gateway(describe_routes(), service),  # outermost, where FastAPI's own middleware costs a call nothing
+        Gateway(describe_routes(), worker),  # outermost, where FastAPI's own middleware costs a call nothing
         http=BoundedProtocol,
         ws="none",
         lifespan="off",
@@ -134,7 +134,7 @@ def _work(settings: Settings, listener: socket.socket) -> None:
     threadpool_limits(machine.threads())
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # a full collection need not walk all that was imported
-    _Server(config, service).run([listener])
+    _Server(config, worker).run([listener])
 
 
 def _work_as_child(settings: Settings, listener: socket.socket) -> None:

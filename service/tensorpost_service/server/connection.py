@@ -11,11 +11,10 @@ from tensorpost_kernels.runtime.machine import threads
 from tensorpost_tensors.errors import MalformedBody, TensorpostError
 from tensorpost_tensors.loopback import tune
 
-from .bodies import RECEIVE_INTO
-from .problems import HeadersTooLarge, Stalled
-from .vigil import Vigil
+from ..web.bodies import MAX_HEADER_BYTES, RECEIVE_INTO
+from ..web.problems import HeadersTooLarge, Stalled
+from .busy_wait import BusyWait
 
-MAX_HEADER_BYTES = 64 * 1024
 MAX_PIPELINED = 16
 _LEAST_BYTES_PER_TIMEOUT = 2**20
 _CHECKS_PER_TIMEOUT = 5
@@ -36,7 +35,7 @@ class BoundedProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self._active: RequestResponseCycle | None = None  # `self.cycle` is the newest, which may be pipelined
         is_local = tune(transport.get_extra_info("socket"))
-        self.vigil = Vigil(self.loop, self.tasks, enabled=is_local and threads() > 1)
+        self.busy_wait = BusyWait(self.loop, self.tasks, enabled=is_local and threads() > 1)
         self._reads, self._writes = _Reads(self), _Writes(transport)
         if self.scheme == "http":
             transport.set_protocol(self._reads)
@@ -92,14 +91,14 @@ class BoundedProtocol(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         self._progressed()
         super().on_response_complete()
-        self.vigil.begin(within_request=False)
+        self.busy_wait.begin(within_request=False)
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self.vigil.begin(within_request=True)
+        self.busy_wait.begin(within_request=True)
 
     def resume_writing(self) -> None:
-        self.vigil.end()
+        self.busy_wait.end()
         self._progressed()
         super().resume_writing()
 
@@ -162,7 +161,7 @@ class BoundedProtocol(HttpToolsProtocol):
         if cycle is not self._active or cycle.body or not cycle.more_body or self.transport.is_closing():
             return False
         self.flow.resume_reading()
-        self.vigil.begin(within_request=True)
+        self.busy_wait.begin(within_request=True)
         return await self._reads.fill(buffer)
 
     def body_received(self) -> None:
@@ -187,12 +186,12 @@ class _Reads(asyncio.BufferedProtocol):
 
     def buffer_updated(self, nbytes: int) -> None:
         owner = self.owner
-        owner.vigil.end()
+        owner.busy_wait.end()
         if self.rest:
             owner.count_received(nbytes)
             self.rest = self.rest[nbytes:]
             if self.rest:
-                owner.vigil.begin(within_request=True)
+                owner.busy_wait.begin(within_request=True)
             else:
                 owner.body_received()
                 self._finish(True)

@@ -7,8 +7,8 @@ import time
 
 from tensorpost_tensors.loopback import Patience, tune
 
-from ._http1 import Reader
-from ._lending import SMALLEST_LENT_BYTES, lend
+from .http1 import Reader
+from .lending import SMALLEST_LENT_BYTES, lend
 
 IDLE_SECONDS = 3.0
 """Below any usual server's idle timeout, so that a call does not set out on a connection that is about to close."""

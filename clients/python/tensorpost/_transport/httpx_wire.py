@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 
 import httpx
 
-from ._connection import IDLE_SECONDS
-from ._messages import Reply, Request, connection_failed
-from ._sockets import CONNECT_SECONDS
+from .connection import IDLE_SECONDS
+from .messages import Reply, Request, connection_failed
+from .sockets import CONNECT_SECONDS
 
 C = TypeVar("C", httpx.Client, httpx.AsyncClient)
 _SLICE_BYTES = 1024 * 1024

@@ -11,8 +11,8 @@ from tensorpost_tensors.errors import InvalidRequest, NotFound, StoreFull, quote
 from tensorpost_tensors.names import Names, as_map, fold, subfield, suggest
 from tensorpost_tensors.values import Ref, Tensor, read_tensor, spec_of
 
-from .exchange import Exchange
-from .store import Store, check_name
+from ..store import Store, check_name
+from ..web.exchange import Exchange
 
 T = TypeVar("T")
 MAX_PAGE = 1000
@@ -71,7 +71,7 @@ async def with_refs(
             break
     else:
         return await exchange.check(partial(prepare, *groups.values()), brief=brief)
-    refs = Refs(exchange.service.store)
+    refs = Refs(exchange.worker.store)
     return await on_store(
         exchange, lambda: prepare(*(refs.resolve(tensors, field) for field, tensors in groups.items()))
     )
@@ -79,7 +79,7 @@ async def with_refs(
 
 async def on_store(exchange: Exchange, work: Callable[[], T]) -> T:
     """Do work that may wait for a disk or a network, away from the threads that run kernels."""
-    return await exchange.on(exchange.service.admission.store, work)
+    return await exchange.on(exchange.worker.admission.store, work)
 
 
 def read_store(request: Mapping[str, Any], spellings: Names | None = None) -> tuple[Mapping[str, Any], object]:
@@ -99,14 +99,14 @@ async def run_and_store(exchange: Exchange, job: Job[dict[str, Any]], targets: M
     """A job's outputs, with a `Ref` in place of each one that `targets` sends to the store."""
     if not targets:
         return await exchange.run(job)
-    _check_targets(targets, job.outputs, exchange.service.settings.max_store)
+    _check_targets(targets, job.outputs, exchange.worker.settings.max_store)
     outputs = await exchange.run(job)
     tensors = {
         name: tensor
         for output, names in targets.items()
         for name, tensor in zip(each(names), each(outputs[output]), strict=True)
     }
-    refs = {ref.name: ref for ref in await on_store(exchange, partial(exchange.service.store.put_tensors, tensors))}
+    refs = {ref.name: ref for ref in await on_store(exchange, partial(exchange.worker.store.put_tensors, tensors))}
     exchange.lap("store")
     for output, names in targets.items():
         stored = [refs[name] for name in each(names)]

@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from .dtypes import FLOATS, NAMES, Array
-from .errors import InvalidRequest, MalformedBody, TooLarge, quote
-from .values import Formatted, Ref, bytes_of, document_of
+from ..dtypes import FLOATS, NAMES, Array
+from ..errors import InvalidRequest, MalformedBody, TooLarge, quote
+from ..values import Formatted, Ref, bytes_of, document_of
 
 MAX_CONTAINERS = 2**20
 _BYTES_PER_MARK = {b",": 64, b'"': 32, b"[": 128, b"{": 384}

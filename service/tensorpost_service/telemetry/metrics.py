@@ -1,19 +1,24 @@
 """Prometheus metrics. With several workers each writes to a shared folder, and whichever is asked adds them up."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from tensorpost_kernels.dispatch.calls import PLANS
 
-from .admission import Admission
-from .exchange import Exchange
+from ..scheduler.admission import Admission
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _BUCKETS = (0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
-_CALL_LABELS = ("route", "op", "backend", "status")
+
+
+class Labels(NamedTuple):
+    route: str
+    op: str
+    backend: str
+    status: int
 
 
 class Metrics:
@@ -24,8 +29,8 @@ class Metrics:
         self._registry = CollectorRegistry()
         common: dict[str, Any] = {"namespace": "tensorpost", "registry": self._registry}
         summed: dict[str, Any] = common | {"multiprocess_mode": "livesum"}
-        self._calls = Counter("calls", "Requests answered.", _CALL_LABELS, **common)
-        self._seconds = Histogram("call_seconds", "Time to the last byte.", _CALL_LABELS, buckets=_BUCKETS, **common)
+        self._calls = Counter("calls", "Requests answered.", Labels._fields, **common)
+        self._seconds = Histogram("call_seconds", "Time to the last byte.", Labels._fields, buckets=_BUCKETS, **common)
         self._received = Counter("received_bytes", "Bytes of request bodies.", **common)
         self._sent = Counter("sent_bytes", "Bytes of reply bodies.", **common)
         self._queued = Gauge("queue_length", "Calls that wait for a thread or for memory.", ["lane"], **summed)
@@ -35,17 +40,16 @@ class Metrics:
         self._plans = Gauge("plan_cache_entries", "Plans in the cache.", **summed)
         self._lookups = Counter("plan_cache_lookups", "Lookups in the plan cache.", ["result"], **common)
         self._lookups_seen = {"hit": PLANS.hits, "miss": PLANS.misses}
-        self._series: dict[tuple[str, str, str, int], tuple[Counter, Histogram]] = {}
+        self._series: dict[Labels, tuple[Counter, Histogram]] = {}
 
-    def count(self, exchange: Exchange, route: str, status: int, seconds: float) -> None:
-        labels = (route, exchange.op, exchange.backend, status)
+    def count(self, labels: Labels, seconds: float, received_bytes: int, sent_bytes: int) -> None:
         if labels not in self._series:
             self._series[labels] = self._calls.labels(*labels), self._seconds.labels(*labels)
         calls, latency = self._series[labels]
         calls.inc()
         latency.observe(seconds)
-        self._received.inc(exchange.received_bytes)
-        self._sent.inc(exchange.sent_bytes)
+        self._received.inc(received_bytes)
+        self._sent.inc(sent_bytes)
 
     def sample(self) -> None:
         """Publish the present state, which changes too often to publish as it does."""

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from tensorpost_tensors.dims import MAX_RANK
-from tensorpost_tensors.dtypes import NUMPY, DType
+from ..dims import MAX_RANK
+from ..dtypes import NUMPY, DType
 
 _LARGEST_COPY_BYTES = 16 * 1024
 _FEW = Meta(max_length=16)  # checked before the items are read, so a hostile body costs nothing here

@@ -8,7 +8,7 @@ import httpx
 
 from tensorpost_tensors import buffers
 
-from ._messages import Reply, Request
+from .messages import Reply, Request
 
 T = TypeVar("T")
 Reading = Generator[memoryview, int, T]

@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tensorpost_tensors import buffers, json_codec
+from tensorpost_tensors import buffers
+from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.dims import whole_number
 from tensorpost_tensors.dtypes import ALL, NAMES, Array, DType, read_dtype
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote
 from tensorpost_tensors.names import Names, as_map
 from tensorpost_tensors.values import bytes_of
 
-from .bodies import check_size, decode_json, read_body
-from .exchange import Exchange
-from .replies import Reply, as_json
+from ..web.bodies import check_size, decode_json, read_body
+from ..web.exchange import Exchange
+from ..web.replies import Reply, as_json
 
 HEADER_LENGTH = b"inference-header-content-length"
 DATATYPES: dict[DType, str] = {dtype: dtype.replace("bfloat", "bf").replace("float", "fp").upper() for dtype in ALL}
@@ -112,7 +113,7 @@ async def write_reply(exchange: Exchange, heading: dict[str, Any], outputs: list
     # The header's length goes first, so this JSON cannot be encoded as it is sent.
     if values := sum(output.array.size for output in outputs if not output.binary):
         header = await exchange.on(
-            exchange.service.admission.parsing, lambda: b"".join(text), _TEXT_BYTES_PER_VALUE * values
+            exchange.worker.admission.parsing, lambda: b"".join(text), _TEXT_BYTES_PER_VALUE * values
         )
     else:
         header = b"".join(text)

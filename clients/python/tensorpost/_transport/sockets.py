@@ -9,9 +9,9 @@ from collections.abc import Mapping
 
 import httpx
 
-from ._connection import Connection
-from ._http1 import NotHTTP, Writer
-from ._messages import ConnectionFailed, Reply, Request, connection_failed
+from .connection import Connection
+from .http1 import NotHTTP, Writer
+from .messages import ConnectionFailed, Reply, Request, connection_failed
 
 CONNECT_SECONDS = 10.0
 _MOST_IDLE = 64

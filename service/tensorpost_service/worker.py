@@ -5,15 +5,15 @@ from tensorpost_kernels.runtime import machine
 from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_tensors import buffers
 
-from .admission import Admission
-from .metrics import Metrics
+from .scheduler.admission import Admission
 from .settings import Settings
 from .store import open_store
+from .telemetry.metrics import Metrics
 
 _MOST_POOLED_BYTES = 2**30
 
 
-class Service:
+class Worker:
     """The settings, the store, and this worker's share of the machine."""
 
     def __init__(self, settings: Settings) -> None:

@@ -1,0 +1,1 @@
+"""Deciding when work may have memory and threads."""

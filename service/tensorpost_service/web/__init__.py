@@ -1,0 +1,1 @@
+"""One request: who may send it, its body, and its reply."""

@@ -1,0 +1,1 @@
+"""Documents and tensors as bytes: JSON, msgpack and safetensors."""
