@@ -64,7 +64,7 @@ async def put_program(exchange: Current, name: ProgramName) -> Any:
     constants = program.document.get("constants", {}).values()
     nbytes = sum((tensor.data if isinstance(tensor, Formatted) else tensor).nbytes for tensor in constants)
     if nbytes > worker.settings.max_body:  # a few refs can stand for any amount
-        detail = f"the constants take {nbytes} bytes, but may take at most {service.settings.max_body}."
+        detail = f"the constants take {nbytes} bytes, but may take at most {worker.settings.max_body}."
         raise TooLarge(f"{detail} Feed some by ref at each run, or raise --max-body.", "constants", code="body_limit")
     description = await exchange.check(program.describe, brief=False)
     await on_store(exchange, partial(worker.store.put_program, name, program.document))

@@ -5,9 +5,9 @@ import tensorpost_kernels
 from tensorpost_kernels.backends.jit import groups
 from tensorpost_kernels.programs import Program
 from tests.conformance import assert_matches
-from tests.jit.checks import assert_sound, draw, pick
-from tests.jit.conftest import guarded_memory  # noqa: F401
-from tests.jit.test_kernels import SEEDS, convolution, matmul, until_valid
+from tests.kernels.backends.conftest import guarded_memory  # noqa: F401
+from tests.kernels.backends.jit.checks import assert_sound, draw, pick
+from tests.kernels.backends.jit.test_kernels import SEEDS, convolution, matmul, until_valid
 
 from .documents import node, one_by_one, program
 

@@ -11,8 +11,8 @@ from tensorpost_kernels.backends.onednn import library
 from tensorpost_kernels.dispatch import calls, metadata
 from tests import conformance
 
-from .checks import assert_sound, draw
-from .test_kernels import SEEDS, convolution, matmul, pooling, until_valid
+from .jit.checks import assert_sound, draw
+from .jit.test_kernels import SEEDS, convolution, matmul, pooling, until_valid
 
 
 def run_if_taken(op, inputs, attrs):

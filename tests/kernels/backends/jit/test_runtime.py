@@ -30,7 +30,7 @@ def python(*arguments, **environment):
     return done.stdout.strip()
 
 
-def calls(random):
+def samples_of(random):
     x = draw(random, (300, 1031))
     return [
         ("tanh", {"x": x}),
@@ -46,7 +46,7 @@ def bits(call):
 
 
 def test_many_threads_at_once_get_the_bits_that_one_gets():
-    mixed = [call for seed in range(4) for call in calls(np.random.default_rng(seed))]
+    mixed = [call for seed in range(4) for call in samples_of(np.random.default_rng(seed))]
     with ThreadPoolExecutor(16) as pool:
         together = list(pool.map(bits, mixed * 10))
     assert together == list(map(bits, mixed)) * 10
@@ -56,8 +56,8 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
     results = []
     for count in (1, 2, 7):
         monkeypatch.setattr(machine, "_threads", count)
-        monkeypatch.setattr(dispatch, "PLANS", type(calls.PLANS)(0))
-        results.append(list(map(bits, calls(np.random.default_rng(0)))))
+        monkeypatch.setattr(calls, "PLANS", type(calls.PLANS)(0))
+        results.append(list(map(bits, samples_of(np.random.default_rng(0)))))
     assert results[0] == results[1] == results[2]
 
 
@@ -96,9 +96,9 @@ def test_older_processors_get_right_answers(isa, name, features, seeds):
     if not machine.cpu().is_x86 or (isa == "AVX2" and not machine.cpu().has("avx2")):
         pytest.skip(f"this processor cannot run {isa}")
     older = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "TENSORPOST_TEST_SEEDS": str(seeds)}
-    assert python("-c", "from tensorpost_kernels import machine; print(machine.cpu().isa)", **older) == isa
+    assert python("-c", "from tensorpost_kernels.runtime import machine; print(machine.cpu().isa)", **older) == isa
     folder = os.path.dirname(__file__)
-    files = [f"{folder}/test_elementwise.py", f"{folder}/test_kernels.py", f"{folder}/../programs/test_fusion.py"]
+    files = [f"{folder}/test_elementwise.py", f"{folder}/test_kernels.py", f"{folder}/../../programs/test_fusion.py"]
     quick = ["-k", "(every_16 and neg) or every_tie or whole_range or its_gradient or products or normalisations"]
     python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *files, *(quick if seeds == 1 else []), **older)
 
