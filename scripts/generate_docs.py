@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from scripts.operator_examples import EXAMPLES
 from tensorpost_kernels import Formatted, run
 from tensorpost_kernels.core.accuracy import Bound, Exact
 from tensorpost_kernels.core.binding import each
@@ -103,8 +102,11 @@ def _numbers(values: Any) -> str:
     return f"{values:.4g}" if isinstance(values, float) else str(values)
 
 
-def _example(name: str) -> str:
-    inputs, attrs = EXAMPLES[name]
+def _example(operator: Operator) -> str:
+    name, example = operator.name, operator.example
+    assert example is not None, f"{name} needs an example"
+    inputs = {key: value for key, value in example.items() if key in operator.inputs}
+    attrs = {key: value for key, value in example.items() if key not in inputs}
     arguments = [f'"{name}"', _python(inputs), *([_python(attrs)] if attrs else [])]
     call = f"run({', '.join(arguments)})"
     if len(call) > 110:
@@ -142,7 +144,7 @@ def _page(operator: Operator) -> str:
         f"You may write {', '.join(spellings)}." if spellings else "",
         f"To pass a [verdict](../verification.md#what-each-operator-is-allowed), a result must {judged}.",
         "## Example",
-        _example(operator.name),
+        _example(operator),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -155,7 +157,10 @@ def pages() -> dict[Path, str]:
         if package == "tensorpost_kernels.operators":
             by_module.setdefault(module, []).append(operator)
     index = ["# Operators", _NOTICE, _RULES]
-    for title, modules in _FAMILIES.items():
+    listed = {module for modules in _FAMILIES.values() for module in modules}
+    for title, modules in (
+        _FAMILIES | {module.capitalize(): [module] for module in by_module if module not in listed}
+    ).items():
         family = [operator for module in modules for operator in by_module[module]]
         rows = [[f"[`{operator.name}`](operators/{operator.name}.md)", operator.summary] for operator in family]
         index += [f"## {title}", _table(["operator", "result"], rows)]

@@ -97,6 +97,7 @@ class Operator:
         widen: bool = True,
         format_attribute: str | None = None,
         accuracy: Accuracy | None = None,
+        example: Mapping[str, Any] | None = None,
     ) -> None:
         """Declare the operator that `reference` defines.
 
@@ -104,6 +105,7 @@ class Operator:
         float32. Whatever it returns is converted once to the declared dtype, and then laid out in the format that the
         attribute `format_attribute` names, if there is one. `spellings` maps other names for its inputs, outputs and
         attributes to the proper ones. `accuracy` is the accuracy rule, if it does not depend on the data.
+        `example` has the inputs and attributes of a small call, for the operator's page.
         """
         self.reference = Rule(reference)
         self.name = name or reference.__name__
@@ -112,6 +114,7 @@ class Operator:
         self.doc = inspect.cleandoc(doc or reference.__doc__ or self.name)
         self.summary = " ".join(self.doc.partition("\n\n")[0].split())
         self.widen = widen
+        self.example = example
         self.format_attribute = format_attribute
         self.shape_rule: Rule | None = None
         self.work_rule: Rule | None = None

@@ -29,7 +29,7 @@ def _erfc(x: Array) -> Array:
     return result.reshape(x.shape)
 
 
-@operator(aliases=["paddle.relu"], accuracy=EXACT_BUT_ZEROS)
+@operator(aliases=["paddle.relu"], accuracy=EXACT_BUT_ZEROS, example={"x": [-1.0, 0, 2]})
 def relu(x: Float) -> Float:
     """`max(x, 0)`.
 
@@ -38,7 +38,9 @@ def relu(x: Float) -> Float:
     return np.where(x <= 0, 0, x)
 
 
-@operator(aliases=["paddle.relu_grad"], output="x_grad", accuracy=EXACT_BUT_ZEROS)
+@operator(
+    aliases=["paddle.relu_grad"], output="x_grad", accuracy=EXACT_BUT_ZEROS, example={"out": [0, 2], "out_grad": [5, 6]}
+)
 def relu_grad(out: Float, out_grad: Float) -> Float:
     """The gradient of `relu`: `out_grad` where `out > 0`, and otherwise +0.
 
@@ -59,13 +61,13 @@ def _(draw: Draw) -> None:
     draw.tensor("out_grad", shape)
 
 
-@operator(aliases=["paddle.sigmoid"])
+@operator(aliases=["paddle.sigmoid"], example={"x": [-1.0, 0, 2]})
 def sigmoid(x: Float) -> Float:
     """`1 / (1 + exp(-x))`."""
     return _logistic(wide(x))
 
 
-@operator(aliases=["paddle.silu"])
+@operator(aliases=["paddle.silu"], example={"x": [-1.0, 0, 2]})
 def silu(x: Float) -> Float:
     """`x / (1 + exp(-x))`, also called swish.
 
@@ -81,7 +83,7 @@ def _(x: Array, chip: Chip) -> Bound:
     return Bound(smallest_normal(chip.working) * np.maximum(np.abs(x), 1) * (x < -1), few_ulp=True)
 
 
-@operator(aliases=["paddle.gelu"])
+@operator(aliases=["paddle.gelu"], example={"x": [-1.0, 0, 2]})
 def gelu(x: Float, *, approximate: bool = False) -> Float:
     """The Gaussian error linear unit.
 

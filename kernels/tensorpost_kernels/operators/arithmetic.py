@@ -13,7 +13,7 @@ from ..core.shapes import bad_attribute
 from .types import Float, Number
 
 
-@operator(aliases=["elewise.add"], accuracy=EXACT)
+@operator(aliases=["elewise.add"], accuracy=EXACT, example={"x": [[1.0, 2], [3, 4]], "y": [2, 4]})
 def add(x: Number, y: Number) -> Number:
     """`x + y`, with broadcasting.
 
@@ -22,7 +22,7 @@ def add(x: Number, y: Number) -> Number:
     return np.asarray(x + y)
 
 
-@operator(aliases=["elewise.sub"], accuracy=EXACT)
+@operator(aliases=["elewise.sub"], accuracy=EXACT, example={"x": [[1.0, 2], [3, 4]], "y": [2, 4]})
 def sub(x: Number, y: Number) -> Number:
     """`x - y`, with broadcasting.
 
@@ -31,7 +31,7 @@ def sub(x: Number, y: Number) -> Number:
     return np.asarray(x - y)
 
 
-@operator(aliases=["elewise.mul"], accuracy=EXACT)
+@operator(aliases=["elewise.mul"], accuracy=EXACT, example={"x": [[1.0, 2], [3, 4]], "y": [2, 4]})
 def mul(x: Number, y: Number) -> Number:
     """`x * y` element by element, with broadcasting.
 
@@ -40,7 +40,7 @@ def mul(x: Number, y: Number) -> Number:
     return np.asarray(x * y)
 
 
-@operator(aliases=["elewise.realdiv"], accuracy=EXACT)
+@operator(aliases=["elewise.realdiv"], accuracy=EXACT, example={"x": [[1.0, 2], [3, 4]], "y": [2, 4]})
 def realdiv(x: Float, y: Float) -> Float:
     """`x / y`, with broadcasting.
 
@@ -49,7 +49,7 @@ def realdiv(x: Float, y: Float) -> Float:
     return np.asarray(x / y)
 
 
-@operator(aliases=["elewise.neg"], accuracy=EXACT)
+@operator(aliases=["elewise.neg"], accuracy=EXACT, example={"x": [-1.0, 0, 2]})
 def neg(x: Number) -> Number:
     """`-x`.
 
@@ -58,7 +58,11 @@ def neg(x: Number) -> Number:
     return np.asarray(-x)
 
 
-@operator(aliases=["paddle.maximum", "elementwise_max"], accuracy=EXACT_BUT_ZEROS)
+@operator(
+    aliases=["paddle.maximum", "elementwise_max"],
+    accuracy=EXACT_BUT_ZEROS,
+    example={"x": [[1.0, 2], [3, 4]], "y": [2, 4]},
+)
 def maximum(x: Number, y: Number) -> Number:
     """`max(x, y)`, with broadcasting.
 
@@ -67,7 +71,11 @@ def maximum(x: Number, y: Number) -> Number:
     return np.where((x == 0) & (y == 0), x + y, np.maximum(x, y))
 
 
-@operator(aliases=["paddle.minimum", "elementwise_min"], accuracy=EXACT_BUT_ZEROS)
+@operator(
+    aliases=["paddle.minimum", "elementwise_min"],
+    accuracy=EXACT_BUT_ZEROS,
+    example={"x": [[1.0, 2], [3, 4]], "y": [2, 4]},
+)
 def minimum(x: Number, y: Number) -> Number:
     """`min(x, y)`, with broadcasting.
 
@@ -76,7 +84,7 @@ def minimum(x: Number, y: Number) -> Number:
     return np.where((x == 0) & (y == 0), -(-x - y), np.minimum(x, y))
 
 
-@operator(aliases=["elewise.muls"], accuracy=EXACT)
+@operator(aliases=["elewise.muls"], accuracy=EXACT, example={"x": [1.0, 2], "var_attr": 2.5})
 def muls(x: Number, *, var_attr: Scalar = 0.0) -> Number:
     """`x * var_attr`, for a number `var_attr`.
 

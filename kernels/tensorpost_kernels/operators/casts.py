@@ -7,7 +7,12 @@ from ..core.registry import operator
 from .types import Anything, Converted
 
 
-@operator(aliases=["elewise.cast", "paddle.cast"], widen=False, accuracy=EXACT)
+@operator(
+    aliases=["elewise.cast", "paddle.cast"],
+    widen=False,
+    accuracy=EXACT,
+    example={"x": [-1.7, 2.5, 300], "out_dtype": "int8"},
+)
 def cast(x: Anything, *, out_dtype: DType, in_dtype: DType | None = None) -> Converted:
     """`x` converted to `out_dtype`.
 
@@ -19,6 +24,7 @@ def cast(x: Anything, *, out_dtype: DType, in_dtype: DType | None = None) -> Con
 
 
 transfer_dtype = operator(
+    example=cast.example,
     name="transfer_dtype",
     aliases=["paddle.transfer_dtype"],
     doc="`x` converted to `out_dtype`, exactly as by `cast`.\n\nPaddle gives this name to the casts that it inserts.",

@@ -118,7 +118,12 @@ def _positions_last(block: Array) -> Array:
     return np.moveaxis(block, 0, 2).reshape(*block.shape[1:3], -1)
 
 
-@operator(aliases=["paddle.conv2d"], output="output", widen=False)
+@operator(
+    aliases=["paddle.conv2d"],
+    output="output",
+    widen=False,
+    example={"input": [[[[1.0, 2, 3], [4, 5, 6], [7, 8, 9]]]], "filter": [[[[1, 0], [0, 2]]]]},
+)
 def conv2d(input: Float, filter: Float, *, conv: Convolution) -> Float:
     """The cross-correlation of a batch of images with a bank of filters, over zero padding.
 
@@ -135,6 +140,7 @@ def conv2d(input: Float, filter: Float, *, conv: Convolution) -> Float:
 
 
 depthwise_conv2d = operator(
+    example={"input": [[[[1.0, 2, 3]], [[4, 5, 6]]]], "filter": [[[[1, 1]]], [[[1, -1]]]], "groups": 2},
     name="depthwise_conv2d",
     aliases=["paddle.depthwise_conv2d"],
     doc="""`conv2d` under the name that Paddle uses when each channel is its own group.
@@ -147,7 +153,12 @@ depthwise_conv2d = operator(
 )(conv2d.reference.function)
 
 
-@operator(aliases=["paddle.conv3d"], output="output", widen=False)
+@operator(
+    aliases=["paddle.conv3d"],
+    output="output",
+    widen=False,
+    example={"input": [[[[[1.0, 2]], [[3, 4]]]]], "filter": [[[[[1]], [[10]]]]]},
+)
 def conv3d(input: Float, filter: Float, *, conv: Convolution3d) -> Float:
     """The cross-correlation of a batch of volumes with a bank of filters, over zero padding.
 
@@ -246,17 +257,41 @@ The attributes are those of `{0}`. An empty batch gives a `filter_grad` of zeros
 """
 
 
-@operator(aliases=["paddle.conv2d_grad"], doc=_GRADIENT_DOC.format("conv2d"), widen=False)
+@operator(
+    aliases=["paddle.conv2d_grad"],
+    doc=_GRADIENT_DOC.format("conv2d"),
+    widen=False,
+    example={
+        "input": [[[[1.0, 2, 3], [4, 5, 6], [7, 8, 9]]]],
+        "filter": [[[[1, 0], [0, 2]]]],
+        "output_grad": [[[[1, 1], [1, 1]]]],
+    },
+)
 def conv2d_grad(input: Float, filter: Float, output_grad: Float, *, conv: Convolution) -> ConvGradients:
     return _gradients(input, filter, output_grad, conv)
 
 
-@operator(aliases=["paddle.depthwise_conv2d_grad"], doc=_GRADIENT_DOC.format("depthwise_conv2d"), widen=False)
+@operator(
+    aliases=["paddle.depthwise_conv2d_grad"],
+    doc=_GRADIENT_DOC.format("depthwise_conv2d"),
+    widen=False,
+    example={
+        "input": [[[[1.0, 2, 3]], [[4, 5, 6]]]],
+        "filter": [[[[1, 1]]], [[[1, -1]]]],
+        "output_grad": [[[[1, 1]], [[1, 1]]]],
+        "groups": 2,
+    },
+)
 def depthwise_conv2d_grad(input: Float, filter: Float, output_grad: Float, *, conv: Convolution) -> ConvGradients:
     return _gradients(input, filter, output_grad, conv)
 
 
-@operator(aliases=["paddle.conv3d_grad"], doc=_GRADIENT_DOC.format("conv3d"), widen=False)
+@operator(
+    aliases=["paddle.conv3d_grad"],
+    doc=_GRADIENT_DOC.format("conv3d"),
+    widen=False,
+    example={"input": [[[[[1.0, 2]], [[3, 4]]]]], "filter": [[[[[1]], [[10]]]]], "output_grad": [[[[[1, 1]]]]]},
+)
 def conv3d_grad(input: Float, filter: Float, output_grad: Float, *, conv: Convolution3d) -> ConvGradients:
     return _gradients(input, filter, output_grad, conv)
 

@@ -71,7 +71,17 @@ class PriorBoxes(NamedTuple):
     variances: Features
 
 
-@operator(aliases=["paddle.prior_box"], widen=False)
+@operator(
+    aliases=["paddle.prior_box"],
+    widen=False,
+    example={
+        "input": [[[[0]]]],
+        "image": [[[[0, 0], [0, 0]]]],
+        "min_sizes": [1],
+        "aspect_ratios": [4],
+        "variances": [0.1, 0.1, 0.2, 0.2],
+    },
+)
 def prior_box(input: Features, image: Picture, *, anchors: Anchors) -> PriorBoxes:
     """The anchor boxes of an SSD detector, for each cell of a feature map `[N, C, H, W]` over an image.
 

@@ -34,7 +34,9 @@ from .types import Anything
 Index = Annotated[Array, OneOf(INTEGERS)]
 
 
-@operator(widen=False, format_attribute="format", accuracy=EXACT)
+@operator(
+    widen=False, format_attribute="format", accuracy=EXACT, example={"x": [[1.0, 2, 3], [4, 5, 6]], "format": "aB4b"}
+)
 def reorder(x: Anything, *, format: str | None = None) -> Anything:
     """`x` in the memory format `format`, or plain if none is given.
 
@@ -51,7 +53,13 @@ def _(draw: Draw) -> None:
     draw.attr("format", "ND", plain[::-1], f"{plain.title()}8a", "NC1HWC0", "FRACTAL_NZ", "nChw16c", "csr", "coo")
 
 
-@operator(aliases=["paddle.transpose"], spellings={"axis": "perm"}, widen=False, accuracy=EXACT)
+@operator(
+    aliases=["paddle.transpose"],
+    spellings={"axis": "perm"},
+    widen=False,
+    accuracy=EXACT,
+    example={"x": [[1.0, 2, 3], [4, 5, 6]], "perm": [1, 0]},
+)
 def transpose(x: Anything, *, perm: Ints) -> Anything:
     """`x` with its axes in the order `perm`: `out.shape[i] = x.shape[perm[i]]`."""
     return x.transpose(perm)
@@ -70,7 +78,12 @@ def _(draw: Draw) -> None:
     draw.attr("perm", draw.decks.rng.permutation(rank).tolist(), list(range(rank))[::-1])
 
 
-@operator(aliases=["paddle.concat"], widen=False, accuracy=EXACT)
+@operator(
+    aliases=["paddle.concat"],
+    widen=False,
+    accuracy=EXACT,
+    example={"x": [[[1.0, 2], [3, 4]], [[1.0, 2, 3], [4, 5, 6]]], "axis": 1},
+)
 def concat(x: list[Anything], *, axis: int = 0) -> Anything:
     """The tensors of `x` joined along `axis`.
 
@@ -99,7 +112,12 @@ def _(draw: Draw) -> None:
         draw.tensor("x", sizes(with_dim(shape, axis, draw.between(0, 5))))
 
 
-@operator(aliases=["paddle.gather"], widen=False, accuracy=EXACT)
+@operator(
+    aliases=["paddle.gather"],
+    widen=False,
+    accuracy=EXACT,
+    example={"x": [[1.0, 2, 3], [4, 5, 6]], "index": [2, 0, -1], "axis": 1},
+)
 def gather(x: Anything, index: Index, *, axis: int = 0) -> Anything:
     """The slices of `x` along `axis` that `index` names: `out[a, i, b] = x[a, index[i], b]`.
 
@@ -169,7 +187,13 @@ def _extent(cut: slice, dim: Dim) -> Dim:
     return len(range(dim)[cut])
 
 
-@operator(name="slice", aliases=["paddle.slice"], widen=False, accuracy=EXACT)
+@operator(
+    name="slice",
+    aliases=["paddle.slice"],
+    widen=False,
+    accuracy=EXACT,
+    example={"input": [[1.0, 2, 3], [4, 5, 6]], "axes": [1], "starts": [1], "ends": [3]},
+)
 def slice_(input: Anything, *, slicing: Slicing) -> Anything:
     """`input[starts[i]:ends[i]]` along each `axes[i]`, with bounds read as Python reads them.
 
@@ -194,7 +218,19 @@ def _draw_slice(draw: Draw) -> None:
     draw.attrs = {"starts": starts, "ends": ends} | draw.attrs
 
 
-@operator(aliases=["paddle.slice_grad"], output="input_grad", widen=False, accuracy=EXACT)
+@operator(
+    aliases=["paddle.slice_grad"],
+    output="input_grad",
+    widen=False,
+    accuracy=EXACT,
+    example={
+        "input": [[1.0, 2, 3], [4, 5, 6]],
+        "out_grad": [[1.0, 2], [3, 4]],
+        "axes": [1],
+        "starts": [1],
+        "ends": [3],
+    },
+)
 def slice_grad(input: Anything, out_grad: Anything, *, slicing: Slicing) -> Anything:
     """The gradient of `slice`: zeros shaped like `input`, with `out_grad` in the sliced region.
 
@@ -218,7 +254,12 @@ def _(draw: Draw) -> None:
     draw.tensor("out_grad", draw.result_of(slice_, "out"))
 
 
-@operator(aliases=["paddle.split"], widen=False, accuracy=EXACT)
+@operator(
+    aliases=["paddle.split"],
+    widen=False,
+    accuracy=EXACT,
+    example={"x": [[1.0, 2, 3], [4, 5, 6]], "axis": 1, "sections": [1, -1]},
+)
 def split(x: Anything, *, axis: int = 0, num: int = 0, sections: Ints = ()) -> list[Anything]:
     """`x` cut along `axis` into a list of consecutive pieces.
 

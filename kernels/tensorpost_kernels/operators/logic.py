@@ -12,7 +12,7 @@ from .types import Anything, Bool, Converted
 Truth = Literal["bool", "int8"]  # Ascend answers in int8
 
 
-@operator(aliases=["elewise.less"], accuracy=EXACT)
+@operator(aliases=["elewise.less"], accuracy=EXACT, example={"x": [[1.0, 2], [3, 4]], "y": [2, 4]})
 def less(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x < y`, with broadcasting.
 
@@ -21,7 +21,7 @@ def less(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     return np.asarray(x < y)
 
 
-@operator(aliases=["elewise.greater"], accuracy=EXACT)
+@operator(aliases=["elewise.greater"], accuracy=EXACT, example={"x": [[1.0, 2], [3, 4]], "y": [2, 4]})
 def greater(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x > y`, with broadcasting.
 
@@ -30,7 +30,7 @@ def greater(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted
     return np.asarray(x > y)
 
 
-@operator(aliases=["elewise.equal"], accuracy=EXACT)
+@operator(aliases=["elewise.equal"], accuracy=EXACT, example={"x": [[1.0, 2], [3, 4]], "y": [2, 4]})
 def equal(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x == y`, with broadcasting and no tolerance.
 
@@ -39,7 +39,7 @@ def equal(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     return np.asarray(x == y)
 
 
-@operator(aliases=["elewise.logical_not"], accuracy=EXACT)
+@operator(aliases=["elewise.logical_not"], accuracy=EXACT, example={"x": [0, 5]})
 def logical_not(x: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x == 0`.
 
@@ -48,7 +48,7 @@ def logical_not(x: Anything, *, out_dtype: Truth = "bool") -> Converted:
     return np.asarray(x == 0)
 
 
-@operator(aliases=["elewise.logical_and"], accuracy=EXACT)
+@operator(aliases=["elewise.logical_and"], accuracy=EXACT, example={"x": [0, 0, 5, 5], "y": [0, 7, 0, 7]})
 def logical_and(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x != 0 and y != 0`, with broadcasting.
 
@@ -57,7 +57,7 @@ def logical_and(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Conve
     return np.asarray((x != 0) & (y != 0))
 
 
-@operator(aliases=["elewise.logical_or"], accuracy=EXACT)
+@operator(aliases=["elewise.logical_or"], accuracy=EXACT, example={"x": [0, 0, 5, 5], "y": [0, 7, 0, 7]})
 def logical_or(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     """`x != 0 or y != 0`, with broadcasting.
 
@@ -74,7 +74,9 @@ def _(draw: Draw) -> None:
     elementwise(draw, "often zero")  # or nearly every answer would be the same
 
 
-@operator(output="y", widen=False, accuracy=EXACT)
+@operator(
+    output="y", widen=False, accuracy=EXACT, example={"condition": [True, False], "x1": [[1.0, 2], [3, 4]], "x2": 0}
+)
 def select_v2(condition: Bool, x1: Anything, x2: Anything) -> Anything:
     """`x1` where `condition` holds, and otherwise `x2`.
 

@@ -42,7 +42,7 @@ class LayerNorm(NamedTuple):
     variance: Working
 
 
-@operator(aliases=["paddle.layer_norm"])
+@operator(aliases=["paddle.layer_norm"], example={"x": [[1.0, 2, 3], [4, 5, 6]], "scale": [1, 1, 2]})
 def layer_norm(
     x: Float,
     scale: Parameter | None = None,
@@ -126,7 +126,11 @@ def _(draw: Draw) -> None:
         draw.tensor(name, (group,), "finite")
 
 
-@operator(aliases=["paddle.rms_norm"], spellings={"norm_weight": "scale", "weight": "scale", "y": "out"})
+@operator(
+    aliases=["paddle.rms_norm"],
+    spellings={"norm_weight": "scale", "weight": "scale", "y": "out"},
+    example={"x": [[3, 4]], "scale": [1, 2]},
+)
 def rms_norm(x: Float, scale: Parameter | None = None, *, epsilon: float = 1e-5, begin_norm_axis: int = -1) -> Float:
     """`x / sqrt(mean(x^2) + epsilon) * scale`, with the mean taken over all axes from `begin_norm_axis` on.
 
@@ -171,7 +175,19 @@ def _by_channel(x: Array, data_layout: str, *vectors: Array) -> list[Array]:
     return [wide(vector).reshape(len(vector), *trailing) for vector in vectors]
 
 
-@operator(aliases=["paddle.batch_norm"], spellings={"data_format": "data_layout", "out": "y"}, output="y")
+@operator(
+    aliases=["paddle.batch_norm"],
+    spellings={"data_format": "data_layout", "out": "y"},
+    output="y",
+    example={
+        "x": [[1.0, 2], [3, 4]],
+        "scale": [1, 2],
+        "bias": [0, 1],
+        "mean": [2, 3],
+        "variance": [1, 4],
+        "epsilon": 0,
+    },
+)
 def batch_norm(
     x: Float,
     scale: Parameter,

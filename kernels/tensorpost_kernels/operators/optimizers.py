@@ -24,7 +24,10 @@ class Updated(NamedTuple):
     master_param_out: Master | None
 
 
-@operator(aliases=["paddle.sgd"])
+@operator(
+    aliases=["paddle.sgd"],
+    example={"param": [[1.0, 2], [3, 4]], "grad": [[1, 1], [2, 0]], "grad_rows": [1, 1], "learning_rate": 0.5},
+)
 def sgd(
     param: Float,
     grad: Float,

@@ -39,7 +39,12 @@ def _pad(x: Array, paddings: Ints, mode: str, fill: float, data_format: str) -> 
     return x
 
 
-@operator(aliases=["paddle.pad2d"], widen=False, accuracy=EXACT)
+@operator(
+    aliases=["paddle.pad2d"],
+    widen=False,
+    accuracy=EXACT,
+    example={"x": [[[[1.0, 2, 3], [4, 5, 6]]]], "paddings": [0, 0, 2, 1], "mode": "reflect"},
+)
 def pad2d(
     x: FloatOrLong,
     *,
@@ -59,7 +64,13 @@ def pad2d(
     return _pad(x, paddings, mode, pad_value, data_format)
 
 
-@operator(aliases=["paddle.pad3d"], spellings={"pad_value": "value"}, widen=False, accuracy=EXACT)
+@operator(
+    aliases=["paddle.pad3d"],
+    spellings={"pad_value": "value"},
+    widen=False,
+    accuracy=EXACT,
+    example={"x": [[[[[1.0, 2, 3], [4, 5, 6]]]]], "paddings": [2, 1, 0, 0, 0, 0], "mode": "circular"},
+)
 def pad3d(
     x: FloatOrLong,
     *,

@@ -42,7 +42,10 @@ def _bounds(x: Array, pooling: Pooling) -> Bounds:
     return [(spans.lo, spans.hi) for spans in pooling.spans(x.shape)]
 
 
-@operator(aliases=["paddle.pool2d"])
+@operator(
+    aliases=["paddle.pool2d"],
+    example={"x": [[[[1.0, 2, 3], [4, 5, 6], [7, 8, 9]]]], "pooling_type": "max", "ksize": [2, 2]},
+)
 def pool2d(x: Float, *, pooling: Pooling) -> Float:
     """The largest value, or the average, of each window of a batch of images.
 
@@ -106,7 +109,17 @@ def _draw_pooling(draw: Draw) -> None:
     draw_sliding(draw, 2)
 
 
-@operator(aliases=["paddle.pool2d_grad"], output="x_grad")
+@operator(
+    aliases=["paddle.pool2d_grad"],
+    output="x_grad",
+    example={
+        "x": [[[[1.0, 2, 3], [4, 5, 6], [7, 8, 9]]]],
+        "out": [[[[5, 6], [8, 9]]]],
+        "out_grad": [[[[1.0, 2], [3, 4]]]],
+        "pooling_type": "max",
+        "ksize": [2, 2],
+    },
+)
 def pool2d_grad(x: Float, out: Float, out_grad: Float, *, pooling: Pooling) -> Float:
     """The gradient of `pool2d`.
 

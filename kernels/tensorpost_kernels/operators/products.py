@@ -34,6 +34,7 @@ def _require_row_axes(attribute: str, count: int, name: str, tensor: Spec) -> No
     aliases=["paddle.matmul", "matmul_v2"],
     spellings={"trans_x": "transpose_x", "trans_y": "transpose_y"},
     widen=False,
+    example={"x": [[1.0, 2], [3, 4]], "y": [[1.0, 2, 3], [4, 5, 6]]},
 )
 def matmul(x: FloatOrLong, y: FloatOrLong, *, transpose_x: bool = False, transpose_y: bool = False) -> FloatOrLong:
     """The matrix product of the last two axes, with the leading axes broadcast.
@@ -101,7 +102,7 @@ class Flattening:
     y_num_col_dims: int = 1
 
 
-@operator(aliases=["paddle.mul"], widen=False)
+@operator(aliases=["paddle.mul"], widen=False, example={"x": [[1.0, 2], [3, 4]], "y": [[1.0, 2, 3], [4, 5, 6]]})
 def matmul_with_flatten(x: Float, y: Float, *, flattening: Flattening) -> Float:
     """The matrix product of two flattened tensors, which Paddle calls `mul`.
 
@@ -160,7 +161,11 @@ class ProductGradients(NamedTuple):
     y_grad: Lazy[Float]
 
 
-@operator(aliases=["paddle.mul_grad"], widen=False)
+@operator(
+    aliases=["paddle.mul_grad"],
+    widen=False,
+    example={"x": [[1, 2]], "y": [[1.0, 2, 3], [4, 5, 6]], "out_grad": [[1, 0, 1]]},
+)
 def matmul_with_flatten_grad(x: Float, y: Float, out_grad: Float, *, flattening: Flattening) -> ProductGradients:
     """The gradients of `matmul_with_flatten`, which Paddle calls `mul_grad`.
 
@@ -204,7 +209,16 @@ def _weights(w: Array, padding_weights: bool) -> Array:
     return w[:-WEIGHT_PADDING, :-WEIGHT_PADDING] if padding_weights else w
 
 
-@operator(aliases=["paddle.fc"], widen=False)
+@operator(
+    aliases=["paddle.fc"],
+    widen=False,
+    example={
+        "input": [[1.0, 2], [3, 4]],
+        "w": [[1.0, 2, 3], [4, 5, 6]],
+        "bias": [-10, 0, 1],
+        "activation_type": "relu",
+    },
+)
 def fc(
     input: Float,
     w: Float,

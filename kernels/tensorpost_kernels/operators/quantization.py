@@ -37,7 +37,7 @@ def _near_tie(scaled: Array, offset: Array, chip: Chip) -> NearTie:
     return chip.near_tie(np.asarray(scaled + offset), np.asarray(np.abs(scaled) + np.abs(offset)))
 
 
-@operator(aliases=["elewise.quant"])
+@operator(aliases=["elewise.quant"], example={"x": [0.25, 0.75, 100], "input_scale": 2, "input_offset": 1})
 def quant(x: Float, *, input_scale: Scalar = 1.0, input_offset: int = 0) -> Int8:
     """`x * input_scale + input_offset`, rounded to int8.
 
@@ -69,7 +69,9 @@ def _(draw: Draw) -> None:
     draw.attr("input_offset", 0, 1, -7, 120)
 
 
-@operator(aliases=["elewise.quant_per_channel"])
+@operator(
+    aliases=["elewise.quant_per_channel"], example={"x": [[1.0, 2], [3, 4]], "scale": [0.5, 0.25], "offset": [0, -10]}
+)
 def quant_per_channel(x: Float, scale: Float, offset: Int8 | None = None) -> Int8:
     """`x / scale + offset`, rounded to int8.
 
@@ -79,7 +81,11 @@ def quant_per_channel(x: Float, scale: Float, offset: Int8 | None = None) -> Int
     return _to_int8(x / scale + _offset_like(offset, scale))
 
 
-@operator(aliases=["elewise.dequant_per_channel"], accuracy=EXACT)
+@operator(
+    aliases=["elewise.dequant_per_channel"],
+    accuracy=EXACT,
+    example={"x": [[2, -2], [6, 6]], "scale": [0.5, 0.25], "offset": [0, -10]},
+)
 def dequant_per_channel(x: Integer, scale: Float, offset: Integer | None = None) -> Float:
     """`(x - offset) * scale`, in the dtype of `scale`.
 
@@ -124,7 +130,7 @@ class DynamicQuant(NamedTuple):
     offset: Working | None
 
 
-@operator(aliases=["elewise.dynamic_quant"])
+@operator(aliases=["elewise.dynamic_quant"], example={"x": [[1, -2, 4], [0, 0, 0]]})
 def dynamic_quant(x: Float, *, asymmetric: bool = False) -> DynamicQuant:
     """Quantise each row of the last axis to int8, with a scale of its own.
 

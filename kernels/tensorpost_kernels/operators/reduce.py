@@ -63,7 +63,7 @@ class Reduction:
         return np.broadcast_to(out_grad.reshape(sizes(self.kept(shape))), shape)
 
 
-@operator(name="sum", aliases=["paddle.sum", "add_n"], widen=False)
+@operator(name="sum", aliases=["paddle.sum", "add_n"], widen=False, example={"x": [[1, 2], [10, 20], [100, 200]]})
 def add_n(x: list[FloatOrLong]) -> FloatOrLong:
     """`x[0] + x[1] + ...`, for a list of tensors of one shape.
 
@@ -100,7 +100,7 @@ def _sum_dtype(x: DType, out_dtype: DType | None) -> DType:
     return out_dtype or ("int64" if x in ("bool", "int32") else x)
 
 
-@operator(aliases=["paddle.reduce_sum"], widen=False)
+@operator(aliases=["paddle.reduce_sum"], widen=False, example={"x": [[1.0, 2, 3], [4, 5, 6]], "dim": [1]})
 def reduce_sum(
     x: Anything, *, reduction: Reduction, out_dtype: DType | None = None
 ) -> Annotated[Array, Derived(_sum_dtype)]:
@@ -125,7 +125,7 @@ def _(x: Array, reduction: Reduction, out_dtype: DType | None, chip: Chip) -> Bo
     return chip.sum(reduction.rows(convert(x, out_dtype) if out_dtype else x))
 
 
-@operator(aliases=["paddle.reduce_mean"], widen=False)
+@operator(aliases=["paddle.reduce_mean"], widen=False, example={"x": [[1.0, 2, 3], [4, 5, 6]], "dim": [1]})
 def reduce_mean(x: FloatOrLong, *, reduction: Reduction) -> FloatOrLong:
     """`sum(x) / count` over the axes in `dim`, which are chosen as in `reduce_sum`.
 
@@ -151,7 +151,7 @@ def _(x: Array, reduction: Reduction, chip: Chip) -> Bound:
     return chip.mean(reduction.rows(x))
 
 
-@operator(aliases=["paddle.reduce_max"], accuracy=EXACT_BUT_ZEROS)
+@operator(aliases=["paddle.reduce_max"], accuracy=EXACT_BUT_ZEROS, example={"x": [[1.0, 2, 3], [4, 5, 6]], "dim": [1]})
 def reduce_max(x: FloatOrLong, *, reduction: Reduction) -> FloatOrLong:
     """`max(x)` over the axes in `dim`, which are chosen as in `reduce_sum`.
 
@@ -160,7 +160,7 @@ def reduce_max(x: FloatOrLong, *, reduction: Reduction) -> FloatOrLong:
     return reduction.apply(np.maximum, x)
 
 
-@operator(aliases=["paddle.reduce_min"], accuracy=EXACT_BUT_ZEROS)
+@operator(aliases=["paddle.reduce_min"], accuracy=EXACT_BUT_ZEROS, example={"x": [[1.0, 2, 3], [4, 5, 6]], "dim": [1]})
 def reduce_min(x: FloatOrLong, *, reduction: Reduction) -> FloatOrLong:
     """`min(x)` over the axes in `dim`, which are chosen as in `reduce_sum`.
 
@@ -187,7 +187,13 @@ def _draw_reduction(draw: Draw) -> None:
     draw.attr("reduce_all", False, False, False, True)
 
 
-@operator(aliases=["paddle.reduce_sum_grad"], output="x_grad", widen=False, accuracy=EXACT)
+@operator(
+    aliases=["paddle.reduce_sum_grad"],
+    output="x_grad",
+    widen=False,
+    accuracy=EXACT,
+    example={"x": [[1.0, 2, 3], [4, 5, 6]], "out_grad": [3, 6], "dim": [1]},
+)
 def reduce_sum_grad(
     x: Float,
     out_grad: Annotated[Array, Derived(_sum_dtype)],
@@ -202,7 +208,12 @@ def reduce_sum_grad(
     return reduction.spread(convert(out_grad, NAMES[x.dtype]), x.shape)
 
 
-@operator(aliases=["paddle.reduce_mean_grad"], output="x_grad", widen=False)
+@operator(
+    aliases=["paddle.reduce_mean_grad"],
+    output="x_grad",
+    widen=False,
+    example={"x": [[1.0, 2, 3], [4, 5, 6]], "out_grad": [3, 6], "dim": [1]},
+)
 def reduce_mean_grad(x: Float, out_grad: Float, *, reduction: Reduction) -> Float:
     """The gradient of `reduce_mean`: `out_grad / count`, repeated along the reduced axes.
 

@@ -113,10 +113,11 @@ class WithShape(NamedTuple):
     xshape: Anything
 
 
-def _forward(name: str, attributes: Any) -> tuple[Operator, Operator]:
+def _forward(name: str, attributes: Any, **example: object) -> tuple[Operator, Operator]:
+    example = {"x": [[[1.0, 2, 3], [4, 5, 6]]]} | example
     doc = inspect.cleandoc(attributes.__doc__)
 
-    @operator(name=name, aliases=[f"paddle.{name}"], doc=doc, widen=False, accuracy=EXACT)
+    @operator(name=name, aliases=[f"paddle.{name}"], doc=doc, widen=False, accuracy=EXACT, example=example)
     def first(x: Anything, *, reshaping: attributes) -> Anything:
         return x.reshape(sizes(reshaping.apply(x.shape)))
 
@@ -126,7 +127,7 @@ def _forward(name: str, attributes: Any) -> tuple[Operator, Operator]:
 
     doc += "\n\nThe second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read."
 
-    @operator(name=f"{name}2", aliases=[f"paddle.{name}2"], doc=doc, widen=False, accuracy=EXACT)
+    @operator(name=f"{name}2", aliases=[f"paddle.{name}2"], doc=doc, widen=False, accuracy=EXACT, example=example)
     def second(x: Anything, *, reshaping: attributes) -> WithShape:
         return WithShape(x.reshape(sizes(reshaping.apply(x.shape))), np.empty((0, *x.shape), x.dtype))
 
@@ -139,14 +140,22 @@ def _forward(name: str, attributes: Any) -> tuple[Operator, Operator]:
     return first, second
 
 
-def _backward(name: str, attributes: Any) -> tuple[Operator, Operator]:
+def _backward(name: str, attributes: Any, incoming: object) -> tuple[Operator, Operator]:
     [attribute] = dataclasses.fields(attributes)
     optional: Any = dataclasses.make_dataclass("Ignored", [(attribute.name, attribute.type | None, None)], frozen=True)  # type: ignore[operator]
 
-    def declare(forward: str, shape: str) -> Any:
+    def declare(forward: str, shape: str, **example: object) -> Any:
         doc = f"The gradient of `{forward}`: `out_grad` given the shape {shape}.\n\n`{attribute.name}` is ignored."
         name = f"{forward}_grad"
-        return operator(name=name, aliases=[f"paddle.{name}"], doc=doc, output="x_grad", widen=False, accuracy=EXACT)
+        return operator(
+            name=name,
+            aliases=[f"paddle.{name}"],
+            doc=doc,
+            output="x_grad",
+            widen=False,
+            accuracy=EXACT,
+            example=example | {"out_grad": incoming},
+        )
 
     def first(x: Anything, out_grad: Anything, *, ignored: optional) -> Anything:
         return out_grad.reshape(x.shape)
@@ -154,7 +163,11 @@ def _backward(name: str, attributes: Any) -> tuple[Operator, Operator]:
     def second(xshape: Anything, out_grad: Anything, *, ignored: optional) -> Anything:
         return out_grad.reshape(xshape.shape[1:])
 
-    gradients = declare(name, "`x.shape`")(first), declare(f"{name}2", "`xshape.shape[1:]`")(second)
+    xshape = {"dtype": "float32", "shape": [0, 1, 2], "data": []}
+    gradients = (
+        declare(name, "`x.shape`", x=[[1, 2]])(first),
+        declare(f"{name}2", "`xshape.shape[1:]`", xshape=xshape)(second),
+    )
     gradients[0].shape(lambda x, out_grad: _refilled(x.shape, out_grad))
     gradients[1].shape(lambda xshape, out_grad: _refilled(_recorded_shape(xshape), out_grad))
     gradients[0].cases(lambda draw: draw.tensor("out_grad", draw.tensor("x", draw.dims())[::-1]))
@@ -175,9 +188,9 @@ def _refilled(shape: Shape, out_grad: Spec) -> Shape:
     return shape
 
 
-reshape, reshape2 = _forward("reshape", Reshape)
-squeeze, squeeze2 = _forward("squeeze", Squeeze)
-flatten, flatten2 = _forward("flatten", Flatten)
-reshape_grad, reshape2_grad = _backward("reshape", Reshape)
-squeeze_grad, squeeze2_grad = _backward("squeeze", Squeeze)
-flatten_grad, flatten2_grad = _backward("flatten", Flatten)
+reshape, reshape2 = _forward("reshape", Reshape, shape=[3, -1])
+squeeze, squeeze2 = _forward("squeeze", Squeeze, axes=[0])
+flatten, flatten2 = _forward("flatten", Flatten, axis=2)
+reshape_grad, reshape2_grad = _backward("reshape", Reshape, [[5.0], [6]])
+squeeze_grad, squeeze2_grad = _backward("squeeze", Squeeze, [5.0, 6])
+flatten_grad, flatten2_grad = _backward("flatten", Flatten, [[5.0, 6]])

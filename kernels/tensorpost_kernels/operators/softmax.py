@@ -23,7 +23,7 @@ def _row_sums(terms: Array, axis: int) -> Array:
     return np.asarray(terms.sum(axis, keepdims=True))
 
 
-@operator(aliases=["paddle.softmax"])
+@operator(aliases=["paddle.softmax"], example={"x": [[0, 1, 2], [5, 5, "-Infinity"]]})
 def softmax(x: Float, *, axis: int = -1) -> Float:
     """`exp(x - max(x)) / sum(exp(x - max(x)))` along `axis`.
 
@@ -94,6 +94,7 @@ class CrossEntropy(NamedTuple):
 @operator(
     aliases=["paddle.softmax_with_cross_entropy", "cross_entropy_with_softmax"],
     spellings={"input": "logits", "labels": "label"},
+    example={"logits": [[0, 1, 2]], "label": [2]},
 )
 def softmax_with_cross_entropy(
     logits: Float, label: Integer, *, axis: int = -1, ignore_index: int = -100
@@ -148,6 +149,7 @@ def _(draw: Draw) -> None:
     aliases=["paddle.softmax_with_cross_entropy_grad", "cross_entropy_with_softmax_grad"],
     spellings={"input_grad": "logits_grad", "labels": "label"},
     output="logits_grad",
+    example={"label": [1], "softmax": [[0.25, 0.75]], "loss_grad": [2]},
 )
 def softmax_with_cross_entropy_grad(
     label: Integer, softmax: Float, loss_grad: Float, *, axis: int = -1, ignore_index: int = -100

@@ -8,7 +8,7 @@ from ..core.registry import operator
 from .types import Float
 
 
-@operator(aliases=["elewise.sin"], accuracy=FEW_ULP)
+@operator(aliases=["elewise.sin"], accuracy=FEW_ULP, example={"x": [-1.0, 0, 2]})
 def sin(x: Float) -> Float:
     """The sine of `x` in radians.
 
@@ -17,7 +17,7 @@ def sin(x: Float) -> Float:
     return np.asarray(np.sin(x, dtype=np.float64))
 
 
-@operator(aliases=["elewise.cos"], accuracy=FEW_ULP)
+@operator(aliases=["elewise.cos"], accuracy=FEW_ULP, example={"x": [-1.0, 0, 2]})
 def cos(x: Float) -> Float:
     """The cosine of `x` in radians.
 
@@ -26,7 +26,7 @@ def cos(x: Float) -> Float:
     return np.asarray(np.cos(x, dtype=np.float64))
 
 
-@operator(aliases=["elewise.tanh"], accuracy=FEW_ULP)
+@operator(aliases=["elewise.tanh"], accuracy=FEW_ULP, example={"x": [-1.0, 0, 2]})
 def tanh(x: Float) -> Float:
     """The hyperbolic tangent of `x`.
 
@@ -35,7 +35,7 @@ def tanh(x: Float) -> Float:
     return np.asarray(np.tanh(x, dtype=np.float64))
 
 
-@operator(aliases=["paddle.exp"], accuracy=FEW_ULP)
+@operator(aliases=["paddle.exp"], accuracy=FEW_ULP, example={"x": [-1.0, 0, 2]})
 def exp(x: Float) -> Float:
     """`e^x`.
 
@@ -44,7 +44,7 @@ def exp(x: Float) -> Float:
     return np.asarray(np.exp(x, dtype=np.float64))
 
 
-@operator(aliases=["paddle.log"], accuracy=FEW_ULP)
+@operator(aliases=["paddle.log"], accuracy=FEW_ULP, example={"x": [0, 1, 4]})
 def log(x: Float) -> Float:
     """The natural logarithm of `x`.
 
@@ -53,7 +53,7 @@ def log(x: Float) -> Float:
     return np.asarray(np.log(x, dtype=np.float64))
 
 
-@operator(aliases=["paddle.sqrt"], accuracy=FEW_ULP)
+@operator(aliases=["paddle.sqrt"], accuracy=FEW_ULP, example={"x": [0, 1, 4]})
 def sqrt(x: Float) -> Float:
     """The square root of `x`.
 

@@ -15,7 +15,7 @@ from tensorpost_tensors.values import Formatted, Tensor, read_tensor, spec_of
 from .. import formats
 from ..core.binding import Call, Operand, bind, each, read_output_names
 from ..core.declaration import Operator, Port
-from ..core.registry import find_operator
+from ..core.registry import find_operator, lasting_name
 from ..core.wiring import gather, scatter
 from ..dispatch.calls import operand_of
 from ..formats import sparse
@@ -221,7 +221,7 @@ class Graph:
             "placeholders": {name: spec.document() for name, spec in self.placeholders.items()},
             "constants": dict(self.constants),
             "nodes": [
-                {"op": node.operator.name, "inputs": node.inputs, "attrs": node.attrs, "outputs": node.outputs}
+                {"op": lasting_name(node.operator), "inputs": node.inputs, "attrs": node.attrs, "outputs": node.outputs}
                 for node in self.nodes
             ],
             "outputs": self.outputs,
