@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from . import offline, serve, upload, warm
+from . import judging, offline, serve, upload, warm
 
 app = typer.Typer(
     help="POST tensors, get results.",
@@ -13,7 +13,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback()(lambda: None)
-_COMMANDS: list[Callable[..., None]] = [*serve.COMMANDS, *offline.COMMANDS, *upload.COMMANDS, *warm.COMMANDS]
+_COMMANDS: list[Callable[..., None]] = [
+    *serve.COMMANDS,
+    *offline.COMMANDS,
+    *judging.COMMANDS,
+    *upload.COMMANDS,
+    *warm.COMMANDS,
+]
 for command in _COMMANDS:
     app.command()(command)
 
