@@ -59,6 +59,17 @@ def test_mistakes_are_named(p):
     ]:
         with pytest.raises(InvalidRequest, match=message):
             mistake()
-    for mistake in [lambda: bool(x > 0), lambda: list(x), lambda: x[::2], lambda: x[..., 0]]:
+    for mistake in [lambda: bool(x > 0), lambda: list(x), lambda: x[[0, 1]], lambda: x[..., 0, ...], lambda: x[x]]:
         with pytest.raises(TypeError):
             mistake()
+
+
+@pytest.mark.parametrize("scale", [np.empty(2, np.float32), [0.0, 0.0]])
+@pytest.mark.parametrize("explicit", [False, True])
+def test_a_constant_holds_what_its_array_held_when_it_was_used(p, scale, explicit):
+    y = p.placeholder("x", "float32", [2])
+    for factor in (2, 3):
+        scale[:] = [factor] * 2
+        y = y * (p.constant(scale) if explicit else scale)
+    scale[:] = [0, 0]
+    assert tensorpost_kernels.compile(p.build(y=y))({"x": [1, 1]})["y"].tolist() == [6, 6]

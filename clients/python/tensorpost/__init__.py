@@ -12,12 +12,12 @@ from tensorpost_tensors.errors import (
     Unauthorized,
     Unavailable,
 )
-from tensorpost_tensors.values import Formatted, Ref
+from tensorpost_tensors.values import Formatted
 
 from ._builder import ProgramBuilder
 from ._clients import AsyncClient, Client
 from ._transport.messages import ConnectionFailed
-from ._value import Value
+from ._value import Ref, Value
 from ._verdicts import Verdict
 
 __all__ = [

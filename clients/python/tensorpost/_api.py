@@ -14,14 +14,16 @@ from tensorpost_tensors.codecs.safetensors_file import read_safetensors
 from tensorpost_tensors.errors import InvalidRequest
 from tensorpost_tensors.stored_names import check_name
 from tensorpost_tensors.trials import Trial
-from tensorpost_tensors.values import Ref
 
 from . import _documents as documents
-from ._documents import Received, Results, TensorLike, decode
+from . import _replies as replies
+from ._documents import TensorLike
 from ._fan_out import FanOut
 from ._progress import Progress
+from ._replies import Received, Results, decode
 from ._steps import Steps, performed, send
 from ._transport.messages import Request
+from ._value import Ref
 from ._verdicts import Verdict
 
 Inputs = Mapping[str, TensorLike | Sequence[TensorLike] | None]
@@ -243,7 +245,7 @@ class Api:
 
     def _outputs(self, path: str, body: Document) -> Steps[dict[str, Any]]:
         reply = yield from self._send("POST", path, body, stores="store" in body)
-        return documents.values(decode(reply, Results).outputs)
+        return replies.values(decode(reply, Results).outputs)
 
     def _put_tensor(self, name: str, tensor: TensorLike) -> Steps[Ref]:
         if tensor is None:
@@ -267,7 +269,7 @@ class Api:
     def _cases(self, op: str, options: Document) -> Steps[list[Document]]:
         query = {key: _query_text(value) for key, value in _given(options).items()}
         reply = yield from self._send("GET", f"{_operator_path(op)}/cases?{urlencode(query)}")
-        return [documents.case(fields) for fields in decode(reply, list[dict[str, msgspec.Raw]])]
+        return [replies.case(fields) for fields in decode(reply, list[dict[str, msgspec.Raw]])]
 
 
 @lru_cache(maxsize=1024)

@@ -1,22 +1,16 @@
-"""From a caller's objects to a request's document, and from a reply's bytes to writable arrays."""
+"""From a caller's objects to a request's document."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
-import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tensorpost_tensors import buffers
 from tensorpost_tensors.dims import Spec
-from tensorpost_tensors.dtypes import NUMPY, Array, DType, find_dtype
-from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
+from tensorpost_tensors.dtypes import find_dtype
+from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.names import as_map
 from tensorpost_tensors.values import Formatted, Ref, read_spec, read_tensor
-
-from ._transport.messages import FOREIGN_REPLY
-
-T = TypeVar("T")
 
 
 class _SupportsDLPack(Protocol):
@@ -32,7 +26,6 @@ DTypeLike = str | np.dtype[Any] | type[np.generic]
 
 _NUMBERS = frozenset([bool, int, float, str, type(None)])
 _SEQUENCES = frozenset([list, tuple, range])
-_SMALLEST_VIEW_BYTES = 16 * 1024  # a smaller result is copied, so that it does not keep a large reply alive
 
 
 def is_bare(value: Any) -> bool:
@@ -49,7 +42,7 @@ def tensor(value: Any, field: str, *, data: bool = True) -> Any:
     if type(value) is not np.ndarray:
         if is_bare(value):
             return list(value) if type(value) is range else value
-        if type(value) is Ref:  # it stands for whatever is stored now, which may have another shape by then
+        if isinstance(value, Ref):  # it stands for whatever is stored now, which may have another shape by then
             return Ref(value.name)
         if type(value) in _SEQUENCES:
             return [tensor(item, f"{field}[{index}]", data=data) for index, item in enumerate(value)]
@@ -98,60 +91,3 @@ def call(inputs: dict[str, Any], attrs: object, backend: str, outputs: object, s
     if store:
         body["store"] = store
     return body
-
-
-class Received(msgspec.Struct, gc=False):
-    """A tensor in a reply. Declared as a `memoryview`, its data is a view of the body."""
-
-    dtype: DType | None = None
-    shape: tuple[int, ...] | None = None
-    data: memoryview | None = None
-    ref: str | None = None
-    format: str | None = None
-    indices: "Received | None" = None
-    pointers: "Received | None" = None
-
-    def value(self) -> Any:
-        if self.ref is not None:
-            return Ref(self.ref, self.dtype, self.shape)
-        if self.format is None:
-            return self._flat().reshape(self.shape)
-        indices, pointers = (part.value() if part else None for part in (self.indices, self.pointers))
-        return Formatted(self._flat(), self.shape or (), self.format, indices, pointers)
-
-    def _flat(self) -> Array:
-        assert self.data is not None and self.dtype is not None
-        if len(self.data) < _SMALLEST_VIEW_BYTES:
-            return np.frombuffer(self.data, NUMPY[self.dtype]).copy()
-        array = np.frombuffer(self.data, NUMPY[self.dtype])
-        if not (array.flags.writeable and array.flags.aligned):
-            array = buffers.empty(array.shape, array.dtype)
-            array.view(np.uint8).data[:] = self.data
-        return array
-
-
-Group = dict[str, Received | list[Received]]
-
-
-def values(group: Group) -> dict[str, Any]:
-    return {name: [*map(Received.value, got)] if isinstance(got, list) else got.value() for name, got in group.items()}
-
-
-class Results(msgspec.Struct, gc=False):
-    outputs: Group
-
-
-def decode(body: memoryview, kind: type[T]) -> T:
-    try:
-        return msgspec.msgpack.decode(body, type=kind)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        detail = f"the reply is not tensorpost's ({error}). Check the URL. It starts: {bytes(body[:80])!r}"
-        raise TensorpostError(detail, code=FOREIGN_REPLY) from error
-
-
-def case(fields: Mapping[str, msgspec.Raw]) -> dict[str, Any]:
-    """A test vector, with its tensors as arrays."""
-    return {
-        key: values(decode(memoryview(raw), Group)) if key in ("inputs", "outputs") else msgspec.msgpack.decode(raw)
-        for key, raw in fields.items()
-    }

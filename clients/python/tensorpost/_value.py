@@ -1,33 +1,89 @@
-"""A tensor within a program that is being built."""
+"""The graph of a program that is being built: each value knows the node that makes it, and each node its inputs."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn
+import copy
+import itertools
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from types import EllipsisType
+from typing import Any, NoReturn, SupportsIndex
 
+import numpy as np
+
+from tensorpost_tensors import values
+from tensorpost_tensors.errors import InvalidRequest
+
+from . import _documents as documents
 from ._documents import TensorLike
 
-if TYPE_CHECKING:
-    from ._builder import ProgramBuilder
+Index = SupportsIndex | slice | EllipsisType | None
 
 _PAST_ANY_END = 2**62
+_serial_numbers = itertools.count()
 
 
-def _binary(op: str, *, swapped: bool = False) -> Callable[["Value", "Value | TensorLike"], "Value"]:
-    def apply(value: "Value", other: "Value | TensorLike") -> "Value":
-        result: Value = getattr(value._builder.ops, op)(*((other, value) if swapped else (value, other)))
-        return result
+def _binary(op: str, *, swapped: bool = False) -> Callable[["Operand", "Operand | TensorLike"], "Value"]:
+    def apply(operand: "Operand", other: "Operand | TensorLike") -> "Value":
+        return _apply(op, {"x": other, "y": operand} if swapped else {"x": operand, "y": other})
 
     return apply
 
 
-class Value:
-    """A placeholder, a constant or a node's output. Python's operators, and slices, add nodes to its program."""
+class Operand:
+    """Python's operators and indexing, which add nodes. A plugin cannot take a name that starts with `tensorpost.`."""
 
     __array_ufunc__ = None  # so that `array + value` comes to us
     __iter__ = None  # or Python would index it without end
 
-    def __init__(self, builder: "ProgramBuilder", stem: str) -> None:
-        self._builder = builder
+    __add__, __radd__ = _binary("add"), _binary("add", swapped=True)
+    __sub__, __rsub__ = _binary("sub"), _binary("sub", swapped=True)
+    __mul__, __rmul__ = _binary("mul"), _binary("mul", swapped=True)
+    __truediv__, __rtruediv__ = _binary("realdiv"), _binary("realdiv", swapped=True)
+    __pow__, __rpow__ = _binary("tensorpost.pow"), _binary("tensorpost.pow", swapped=True)
+    __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", swapped=True)
+    __and__, __rand__ = _binary("logical_and"), _binary("logical_and", swapped=True)
+    __or__, __ror__ = _binary("logical_or"), _binary("logical_or", swapped=True)
+    __lt__, __gt__ = _binary("less"), _binary("greater")
+
+    def __le__(self, other: "Operand | TensorLike") -> "Value":
+        return (self < other) | (value_of(self) == other)
+
+    def __ge__(self, other: "Operand | TensorLike") -> "Value":
+        return (self > other) | (value_of(self) == other)
+
+    def __neg__(self) -> "Value":
+        return _apply("neg", {"x": self})
+
+    def __abs__(self) -> "Value":
+        return _apply("tensorpost.abs", {"x": self})
+
+    def __invert__(self) -> "Value":
+        return _apply("logical_not", {"x": self})
+
+    @property
+    def T(self) -> "Value":
+        """The same tensor with its axes reversed."""
+        return _apply("transpose", {"x": self})
+
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> "Value":
+        """NumPy's basic indexing. A bound may be a dimension's name, as in `x[:, :"length"]`."""
+        slicing, new_axes = _read_index(key if isinstance(key, tuple) else (key,))
+        sliced = _apply("slice", {"input": self}, slicing) if slicing["axes"] else value_of(self)
+        return _apply("tensorpost.unsqueeze", {"x": sliced}, {"axes": new_axes}) if new_axes else sliced
+
+
+class Ref(values.Ref, Operand):
+    """A tensor in the server's store. In a program it is a constant, and takes Python's operators as a `Value` does."""
+
+
+class Value(Operand):
+    """A placeholder, a constant or a node's output. Python's operators, and indexing, add nodes to its program."""
+
+    def __init__(self, stem: str, owner: object = None, *, node: "Node | None" = None, tensor: Any = None) -> None:
         self._stem = stem
+        self._owner = owner  # None while it comes from unnamed constants alone, which any program may use
+        self._node = node
+        self._tensor = tensor
 
     def __repr__(self) -> str:
         return f"<Value {self._stem}>"
@@ -35,47 +91,140 @@ class Value:
     def __bool__(self) -> NoReturn:
         raise TypeError("a program's value has no data yet, so it is neither true nor false. Use ops.select_v2.")
 
-    __add__, __radd__ = _binary("add"), _binary("add", swapped=True)
-    __sub__, __rsub__ = _binary("sub"), _binary("sub", swapped=True)
-    __mul__, __rmul__ = _binary("mul"), _binary("mul", swapped=True)
-    __truediv__, __rtruediv__ = _binary("realdiv"), _binary("realdiv", swapped=True)
-    __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", swapped=True)
-    __and__, __rand__ = _binary("logical_and"), _binary("logical_and", swapped=True)
-    __or__, __ror__ = _binary("logical_or"), _binary("logical_or", swapped=True)
-    __lt__, __gt__ = _binary("less"), _binary("greater")
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise InvalidRequest(f"{self} is part of a program, and has no data. Use it with a ProgramBuilder's ops.")
+
     __hash__ = object.__hash__
 
-    def __eq__(self, other: "Value | TensorLike") -> "Value":  # type: ignore[override]
-        return self._builder.ops.equal(self, other)
+    def __eq__(self, other: "Operand | TensorLike") -> "Value":  # type: ignore[override]
+        return _apply("equal", {"x": self, "y": other})
 
-    def __ne__(self, other: "Value | TensorLike") -> "Value":  # type: ignore[override]
+    def __ne__(self, other: "Operand | TensorLike") -> "Value":  # type: ignore[override]
         return ~(self == other)
 
-    def __le__(self, other: "Value | TensorLike") -> "Value":
-        return (self < other) | (self == other)
 
-    def __ge__(self, other: "Value | TensorLike") -> "Value":
-        return (self > other) | (self == other)
+Ports = dict[str, Value | list[Value]]
 
-    def __neg__(self) -> "Value":
-        return self._builder.ops.neg(self)
 
-    def __invert__(self) -> "Value":
-        return self._builder.ops.logical_not(self)
+@dataclass(eq=False)
+class Node:
+    op: str
+    inputs: Ports
+    attrs: dict[str, Any]
+    name: str | None
+    outputs: Ports = field(default_factory=dict)
+    serial_number: int = field(default_factory=_serial_numbers.__next__)
 
-    def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> "Value":
-        """Integers and slices of the leading axes. A bound may be a dimension's name, as in `x[:, :"length"]`."""
-        axes, starts, ends, dropped = [], [], [], []
-        for axis, part in enumerate(key if isinstance(key, tuple) else [key]):
-            if hasattr(part, "__index__") and not isinstance(part, slice | bool):
-                dropped.append(axis)
-                part = slice(part, part + 1 or None)
-            if not isinstance(part, slice) or part.step not in (None, 1):
-                raise TypeError(f"expected an integer or a slice with no step, but got {part!r}. Use ops.gather.")
-            if part != slice(None):
-                axes.append(axis)
-                starts.append(part.start or 0)
-                ends.append(_PAST_ANY_END if part.stop is None else part.stop)
-        if not axes:
-            return self
-        return self._builder.ops.slice(self, axes=axes, starts=starts, ends=ends, decrease_axis=dropped)
+    def reads(self) -> Iterator[Value]:
+        for port in self.inputs.values():
+            yield from each(port)
+        yield from (given for given in self.attrs.values() if isinstance(given, Value))
+
+
+def each(port: Value | list[Value]) -> list[Value]:
+    return port if isinstance(port, list) else [port]
+
+
+def add_node(
+    owner: object,
+    op: str,
+    inputs: Mapping[str, Any],
+    attrs: Mapping[str, Any],
+    counts: Mapping[str, int | None],
+    name: str | None = None,
+) -> dict[str, Any]:
+    """The outputs of a new node. `counts` has the length of each list output, and None for the others."""
+    ports = {key: _port(given) for key, given in inputs.items() if given is not None}
+    node = Node(op, ports, {key: _attribute(given) for key, given in attrs.items()}, name)
+    for value in node.reads():
+        owner = shared_owner(owner, value)
+    stem = op.removeprefix("tensorpost.")
+    for key, count in counts.items():
+        made = [Value(stem, owner, node=node) for _ in range(1 if count is None else count)]
+        node.outputs[key] = made[0] if count is None else made
+    return {key: copy.copy(port) if isinstance(port, list) else port for key, port in node.outputs.items()}
+
+
+def shared_owner(owner: object, value: Value) -> object:
+    if owner and value._owner and owner is not value._owner:
+        raise InvalidRequest(f"{value} belongs to another program.")
+    return owner or value._owner
+
+
+_constants: weakref.WeakValueDictionary[int, Value] = weakref.WeakValueDictionary()
+"""By the id of what each was made from, so that tied weights are one constant."""
+
+
+def value_of(given: Any) -> Value:
+    """A value itself, or a constant that holds what `given` holds now. Its caller may refill it afterwards."""
+    if isinstance(given, Value):
+        return given
+    tensor, known = documents.tensor(given, "constants"), _constants.get(id(given))
+    if known is None or not _is_unchanged(known._tensor, tensor):
+        known = _constants[id(given)] = Value("constant", tensor=copy.deepcopy(tensor))
+    return known
+
+
+def _is_unchanged(kept: Any, now: Any) -> bool:
+    """Bare numbers never count as the same constant, since each use may give them another dtype."""
+    if isinstance(kept, np.ndarray) and isinstance(now, np.ndarray):
+        return (kept.dtype, kept.shape, kept.tobytes()) == (now.dtype, now.shape, now.tobytes())
+    return isinstance(kept, values.Ref) and isinstance(now, values.Ref) and kept == now
+
+
+def _apply(op: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any] | None = None) -> Value:
+    result: Value = add_node(None, op, inputs, attrs or {}, {"out": None})["out"]
+    return result
+
+
+def _port(given: Any) -> Value | list[Value]:
+    if isinstance(given, list | tuple) and not documents.is_bare(given):
+        return [value_of(item) for item in given]
+    return value_of(given)
+
+
+def _attribute(given: Any) -> Any:
+    """A value feeds a whole attribute, so a list that holds values is joined into one."""
+    if isinstance(given, list | tuple) and any(isinstance(item, Operand) for item in given):
+        items = [_apply("reshape", {"x": item}, {"shape": [-1]}) for item in given]
+        return _apply("concat", {"x": items})
+    return value_of(given) if isinstance(given, Operand) else documents.attribute(given)
+
+
+def _read_index(key: tuple[Index, ...]) -> tuple[dict[str, list[Any]], list[int]]:
+    """The attributes of `slice`, and the axes to insert afterwards. Those after `...` count from the end."""
+    slicing: dict[str, list[Any]] = {"axes": [], "starts": [], "ends": [], "steps": [], "decrease_axis": []}
+    axis, result_axis, new_axes = 0, 0, []
+    if sum(part is ... for part in key) > 1:
+        raise TypeError("an index can have only one `...`.")
+    for position, part in enumerate(key):
+        if part is ...:
+            rest = key[position + 1 :]
+            axis = -sum(later is not None for later in rest)
+            result_axis = -sum(later is None or isinstance(later, slice) for later in rest)
+        elif part is None:
+            new_axes.append(result_axis)
+        else:
+            if not isinstance(part, slice):
+                slicing["decrease_axis"].append(axis)
+            if (bounds := _bounds(part)) is not None:
+                for name, item in zip(slicing, (axis, *bounds), strict=False):
+                    slicing[name].append(item)
+            axis += 1
+        result_axis += part is None or isinstance(part, slice)
+    if all(isinstance(step, int) and step == 1 for step in slicing["steps"]):
+        del slicing["steps"]
+    return slicing, new_axes
+
+
+def _bounds(part: object) -> tuple[Any, Any, Any] | None:
+    """The start, end and step along one axis, or None for all of it."""
+    if isinstance(part, SupportsIndex) and not isinstance(part, bool) and np.ndim(part) == 0:  # type: ignore[arg-type]
+        return (index := part.__index__()), index + 1 or _PAST_ANY_END, 1
+    if not isinstance(part, slice):
+        raise TypeError(f"expected an integer, a slice, None or `...`, but got {part!r}. Use ops.gather.")
+    if part.start is part.stop is part.step is None:
+        return None
+    step = 1 if part.step is None else part.step.__index__()
+    first, last = (0, _PAST_ANY_END) if step > 0 else (-1, -_PAST_ANY_END)
+    return first if part.start is None else part.start, last if part.stop is None else part.stop, step

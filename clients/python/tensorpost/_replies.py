@@ -1,0 +1,76 @@
+"""From a reply's bytes to writable arrays."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from tensorpost_tensors import buffers
+from tensorpost_tensors.dtypes import NUMPY, Array, DType
+from tensorpost_tensors.errors import TensorpostError
+from tensorpost_tensors.values import Formatted
+
+from ._transport.messages import FOREIGN_REPLY
+from ._value import Ref
+
+T = TypeVar("T")
+
+_SMALLEST_VIEW_BYTES = 16 * 1024  # a smaller result is copied, so that it does not keep a large reply alive
+
+
+class Received(msgspec.Struct, gc=False):
+    """A tensor in a reply. Declared as a `memoryview`, its data is a view of the body."""
+
+    dtype: DType | None = None
+    shape: tuple[int, ...] | None = None
+    data: memoryview | None = None
+    ref: str | None = None
+    format: str | None = None
+    indices: "Received | None" = None
+    pointers: "Received | None" = None
+
+    def value(self) -> Any:
+        if self.ref is not None:
+            return Ref(self.ref, self.dtype, self.shape)
+        if self.format is None:
+            return self._flat().reshape(self.shape)
+        indices, pointers = (part.value() if part else None for part in (self.indices, self.pointers))
+        return Formatted(self._flat(), self.shape or (), self.format, indices, pointers)
+
+    def _flat(self) -> Array:
+        assert self.data is not None and self.dtype is not None
+        if len(self.data) < _SMALLEST_VIEW_BYTES:
+            return np.frombuffer(self.data, NUMPY[self.dtype]).copy()
+        array = np.frombuffer(self.data, NUMPY[self.dtype])
+        if not (array.flags.writeable and array.flags.aligned):
+            array = buffers.empty(array.shape, array.dtype)
+            array.view(np.uint8).data[:] = self.data
+        return array
+
+
+Group = dict[str, Received | list[Received]]
+
+
+def values(group: Group) -> dict[str, Any]:
+    return {name: [*map(Received.value, got)] if isinstance(got, list) else got.value() for name, got in group.items()}
+
+
+class Results(msgspec.Struct, gc=False):
+    outputs: Group
+
+
+def decode(body: memoryview, kind: type[T]) -> T:
+    try:
+        return msgspec.msgpack.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        detail = f"the reply is not tensorpost's ({error}). Check the URL. It starts: {bytes(body[:80])!r}"
+        raise TensorpostError(detail, code=FOREIGN_REPLY) from error
+
+
+def case(fields: Mapping[str, msgspec.Raw]) -> dict[str, Any]:
+    """A test vector, with its tensors as arrays."""
+    return {
+        key: values(decode(memoryview(raw), Group)) if key in ("inputs", "outputs") else msgspec.msgpack.decode(raw)
+        for key, raw in fields.items()
+    }
