@@ -13,6 +13,7 @@ from tensorpost_tensors.errors import NotFound, TensorpostError, Unavailable, qu
 from tensorpost_tensors.names import suggest
 
 from .routes import ROUTES
+from .routes.openapi import check_query
 from .telemetry.logs import log, log_request
 from .telemetry.metrics import Labels
 from .web import replies
@@ -89,6 +90,7 @@ class Gateway:
         if self.worker.draining and path not in _OPEN_WHILE_DRAINING:
             raise Unavailable("the server is shutting down. Nothing was changed. Try again soon.", code="shutting_down")
         if exchange.scope["query_string"]:
+            check_query(route, exchange.query)
             replies.wants_base64(exchange)  # a slip here must not surface after something was stored
         result = await route.endpoint(exchange, **parameters)
         return result if isinstance(result, Reply) else replies.encode(exchange, result)

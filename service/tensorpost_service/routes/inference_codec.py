@@ -14,12 +14,14 @@ from tensorpost_tensors.values import bytes_of
 from ..web.bodies import check_size, decode_json, read_body
 from ..web.exchange import Exchange
 from ..web.replies import Reply, as_json
+from .documents.open_inference import V2Request, V2Tensor
+from .documents.schema import keys_of
 
 HEADER_LENGTH = b"inference-header-content-length"
 DATATYPES: dict[DType, str] = {dtype: dtype.replace("bfloat", "bf").replace("float", "fp").upper() for dtype in ALL}
 
-_REQUEST_KEYS = Names("request key", ["id", "parameters", "inputs", "outputs"])
-_TENSOR_KEYS = Names("tensor key", ["name", "shape", "datatype", "parameters", "data"])
+_REQUEST_KEYS = keys_of(V2Request)
+_TENSOR_KEYS = Names("tensor key", V2Tensor.__annotations__)
 _MISSING_EXTENSIONS = ("classification", "shared_memory_region")
 _TEXT_BYTES_PER_VALUE = 64  # its digits, in the pieces and again once they are joined
 

@@ -21,6 +21,7 @@ from tensorpost_tensors.values import Formatted
 
 from ..store import check_name
 from ..web.exchange import Current, Exchange
+from .documents import open_inference as documents
 from .inference_codec import DATATYPES, Output, Request, read_request, write_reply
 from .openapi import ModelName, ModelVersion, documented
 from .operators import describe, use_operator
@@ -35,9 +36,11 @@ Model = Operator | Program
 _VERSION = "1"
 _RESERVED = {"sequence_id", "sequence_start", "sequence_end", "priority", "timeout", "headers", "binary_data_output"}
 _LIST_ITEM = re.compile(r"(.+)\.([0-9]{1,9})")
+_BINARY = ["application/octet-stream"]
+_documented = partial(documented, reply_types=[*_BINARY, "application/msgpack"], body_types=_BINARY)
 
 
-def _model_route(method: str, suffix: str, reply: str, body: str | None = None) -> Callable[[Endpoint], Endpoint]:
+def _model_route(method: str, suffix: str, reply: object, body: object = None) -> Callable[[Endpoint], Endpoint]:
     """Each route of a model also exists under its one version."""
 
     def add(endpoint: Endpoint) -> Endpoint:
@@ -46,7 +49,7 @@ def _model_route(method: str, suffix: str, reply: str, body: str | None = None) 
                 raise NotFound(f"a model has only version {_VERSION}, not {quote(version)}.", code="unknown_version")
             return await endpoint(exchange, name)
 
-        options = {"methods": [method], "description": endpoint.__doc__, **documented(reply, body)}
+        options = {"methods": [method], "description": endpoint.__doc__, **_documented(reply, body)}
         router.add_api_route(f"/models/{{name}}{suffix}", endpoint, **options)
         name = f"{endpoint.__name__}_version"
         router.add_api_route(f"/models/{{name}}/versions/{{version}}{suffix}", versioned, name=name, **options)
@@ -72,26 +75,26 @@ async def _find_model(exchange: Exchange, name: str) -> Model:
         raise NotFound(f"no stored program has this name, and it is an {error.detail}", code="unknown_model") from None
 
 
-@router.get("", **documented("V2Server"))
+@router.get("", **_documented(documents.V2Server))
 async def describe_server(exchange: Current) -> Any:
     """The server's name, version and extensions."""
     extensions = ["binary_tensor_data", "parameters", "model_configuration"]
     return {"name": "tensorpost", "version": __version__, "extensions": extensions}
 
 
-@router.get("/health/live", **documented("V2Status"))
+@router.get("/health/live", **_documented(documents.V2Status))
 async def check_server_live(exchange: Current) -> Any:
     """As /healthz, but it needs the key."""
     return {"live": True}
 
 
-@router.get("/health/ready", **documented("V2Status"))
+@router.get("/health/ready", **_documented(documents.V2Status))
 async def check_server_ready(exchange: Current) -> Any:
     """As /readyz, but it needs the key."""
     return {"ready": True}
 
 
-@router.post("/repository/index", **documented("V2Index"))
+@router.post("/repository/index", **_documented(list[documents.V2IndexEntry]))
 async def list_models(exchange: Current) -> Any:
     """Every operator and stored program."""
     names = set(OPERATORS)
@@ -102,14 +105,14 @@ async def list_models(exchange: Current) -> Any:
     return [{"name": name, "version": _VERSION, "state": "READY", "reason": ""} for name in sorted(names)]
 
 
-@_model_route("GET", "/ready", "V2Status")
+@_model_route("GET", "/ready", documents.V2Status)
 async def check_model_ready(exchange: Current, name: ModelName) -> Any:
     """200 if there is such a model."""
     await _find_model(exchange, name)
     return {"name": name, "ready": True}
 
 
-@_model_route("GET", "", "V2Model")
+@_model_route("GET", "", documents.V2Model)
 async def describe_model(exchange: Current, name: ModelName) -> Any:
     """A model's inputs and outputs. An operator shows one of its signatures, and takes any rank."""
     model = await _find_model(exchange, name)
@@ -118,7 +121,7 @@ async def describe_model(exchange: Current, name: ModelName) -> Any:
     return {"name": name, "versions": [_VERSION], "platform": platform, **tensors}
 
 
-@_model_route("GET", "/config", "V2Config")
+@_model_route("GET", "/config", documents.V2Config)
 async def get_model_config(exchange: Current, name: ModelName) -> Any:
     """A model's inputs and outputs, as Triton's configuration has them."""
     described = await describe_model(exchange, name)
@@ -154,7 +157,7 @@ def _tensors_of(model: Model) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-@_model_route("POST", "/infer", "V2Reply", body="V2Request")
+@_model_route("POST", "/infer", documents.V2Reply, body=documents.V2Request)
 async def run_model(exchange: Current, name: ModelName) -> Any:
     """Run a model. The request's parameters are an operator's attributes, and `backend`."""
     request = await read_request(exchange)

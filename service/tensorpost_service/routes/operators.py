@@ -8,16 +8,18 @@ from fastapi import APIRouter
 from tensorpost_kernels.core.declaration import Operator
 from tensorpost_kernels.core.registry import find_operator
 from tensorpost_kernels.dispatch import calls, metadata
-from tensorpost_tensors.names import Names
 
 from ..web.bodies import read_request
 from ..web.exchange import Current, Exchange
+from .documents import operators as documents
+from .documents.common import DataQuery
+from .documents.schema import keys_of
 from .openapi import OperatorName, documented
 from .refs import read_store, run_and_store, with_refs
 
 router = APIRouter(prefix="/v1/ops", tags=["operators"])
 
-_KEYS = Names("request key", ["inputs", "attrs", "backend", "outputs", "store"])
+_KEYS = keys_of(documents.Call)
 describe = cache(metadata.describe_operator)
 
 
@@ -28,19 +30,19 @@ def use_operator(exchange: Exchange, name: str) -> Operator:
     return operator
 
 
-@router.get("", **documented("OperatorList"))
+@router.get("", **documented(documents.OperatorList))
 async def list_operators(exchange: Current) -> Any:
     """Every operator's name, aliases and summary."""
     return {"ops": metadata.list_operators()}
 
 
-@router.get("/{op}", **documented("Operator"))
+@router.get("/{op}", **documented(documents.Operator))
 async def describe_operator(exchange: Current, op: OperatorName) -> Any:
     """An operator's inputs, outputs, attributes, legal dtypes and kernels."""
     return describe(use_operator(exchange, op))
 
 
-@router.post("/{op}", **documented("Result", body="Call", query=["data"]))
+@router.post("/{op}", **documented(documents.Result, body=documents.Call, query=DataQuery))
 async def run_operator(exchange: Current, op: OperatorName) -> Any:
     """Run an operator on tensors."""
     operator = use_operator(exchange, op)
@@ -54,7 +56,7 @@ async def run_operator(exchange: Current, op: OperatorName) -> Any:
     return {"backend": job.backend, "outputs": await run_and_store(exchange, job, targets)}
 
 
-@router.post("/{op}/infer", **documented("Inference", body="Question"))
+@router.post("/{op}/infer", **documented(documents.Inference, body=documents.Question))
 async def infer_operator(exchange: Current, op: OperatorName) -> Any:
     """The dtypes and shapes that a call would give, and the back end that would run it. No data is needed."""
     operator = use_operator(exchange, op)

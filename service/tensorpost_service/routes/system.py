@@ -12,6 +12,7 @@ from tensorpost_tensors.dims import MAX_LIST_LENGTH, MAX_RANK
 from ..web.bodies import MAX_HEADER_BYTES
 from ..web.exchange import Current
 from ..web.replies import Reply
+from .documents import system as documents
 from .openapi import documented
 
 router = APIRouter(tags=["service"])
@@ -27,19 +28,19 @@ _FIXED_LIMITS = {
 }
 
 
-@router.get("/healthz", **documented("Health", public=True))
-async def check_alive(exchange: Current) -> Any:
+@router.get("/healthz", **documented(documents.Health, public=True))
+async def check_alive(exchange: Current) -> documents.Health:
     """200 while the server is alive."""
     return {"status": "alive"}
 
 
-@router.get("/readyz", **documented("Health", public=True))
-async def check_ready(exchange: Current) -> Any:
+@router.get("/readyz", **documented(documents.Health, public=True))
+async def check_ready(exchange: Current) -> documents.Health:
     """200 while the server takes work, and 503 once it is shutting down."""
     return {"status": "ready"}
 
 
-@router.get("/v1/runtime", **documented("Runtime"))
+@router.get("/v1/runtime", **documented(documents.Runtime))
 async def get_runtime(exchange: Current) -> Any:
     """The version, the back ends, one worker's threads, the instruction set and the limits."""
     settings = exchange.worker.settings
@@ -47,7 +48,7 @@ async def get_runtime(exchange: Current) -> Any:
     return runtime | {"workers": settings.workers, "limits": settings.model_dump(include=_SET_LIMITS) | _FIXED_LIMITS}
 
 
-@router.get("/metrics", **documented("text/plain"))
+@router.get("/metrics", **documented(str, reply_types=["text/plain"]))
 async def get_metrics(exchange: Current) -> Any:
     """Prometheus metrics, summed over all workers."""
     metrics = exchange.worker.metrics

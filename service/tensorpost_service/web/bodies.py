@@ -48,15 +48,22 @@ async def read_request(exchange: Exchange, keys: Names) -> Mapping[str, Any]:
 
 async def read_document(exchange: Exchange) -> Any:
     """The body, decoded as its Content-Type or else its first byte says."""
+    return await decode_document(exchange, await read_body(exchange, body_is_json(exchange)))
+
+
+def body_is_json(exchange: Exchange) -> IsJson:
     stated = MEDIA_TYPES.get(exchange.headers.get(b"content-type", b"").partition(b";")[0].strip().lower())
 
     def is_json(start: Body) -> bool:
         return bool(start) and not msgpack_codec.opens_container(start[0]) if stated is None else not stated
 
-    body = await read_body(exchange, is_json)
+    return is_json
+
+
+async def decode_document(exchange: Exchange, body: Body) -> Any:
     if not body:
         raise MalformedBody("the body is empty. Send JSON or msgpack; with curl, by --data-binary.")
-    exchange.is_msgpack = not is_json(body)
+    exchange.is_msgpack = not body_is_json(exchange)(body)
     if exchange.is_msgpack:
         return (exchange.is_light and decode_plain_call(body)) or await _decode_msgpack(exchange, body)
     return await decode_json(exchange, body)

@@ -10,7 +10,7 @@ from ..settings import Settings, is_loopback
 from .exchange import Exchange
 
 _PORT = re.compile(r":\d*$")
-_EXPOSED_HEADERS = b"retry-after, server-timing, x-request-id, inference-header-content-length"
+_EXPOSED_HEADERS = b"etag, retry-after, server-timing, x-request-id, inference-header-content-length"
 
 
 class Guard:
@@ -41,7 +41,7 @@ class Guard:
         ]
         if preflight:
             reply_headers += [
-                (b"access-control-allow-methods", b"GET, POST, PUT, DELETE"),
+                (b"access-control-allow-methods", b"GET, POST, PUT, PATCH, DELETE"),
                 (b"access-control-allow-headers", headers.get(b"access-control-request-headers", b"authorization")),
                 (b"access-control-allow-private-network", b"true"),
                 (b"access-control-max-age", b"600"),
