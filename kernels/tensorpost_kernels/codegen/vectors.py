@@ -129,6 +129,8 @@ def fold_lanes(value: Value, combine: Callable[[Value, Value], Value]) -> Value:
 
 
 def any_lane(mask: Value) -> Value:
+    if mask.lanes == 1:
+        return mask
     return Value("bool", 1, call(f"llvm.vector.reduce.or.{mask.suffix}", "i1", mask))
 
 

@@ -53,11 +53,20 @@ class Job(Generic[R]):
     """An operator call, a program run, a verdict or a batch of cases.
 
     `outputs` has the `Spec` of each tensor to come. An `instant` job compiles nothing and ends sooner than a hop to
-    another thread would.
+    another thread would. Where the cost of the rest depends on what is computed first, `run` gives that rest as another
+    job, and `outputs` has only what is known already.
     """
 
-    run: Callable[[Abandoned], R]
+    run: Callable[[Abandoned], "R | Job[R]"]
     cost: Cost
     backend: str
     outputs: dict[str, Any]
     instant: bool = False
+
+
+def finish(job: Job[R], abandoned: Abandoned = never) -> R:
+    """Run a job, and each that follows from it."""
+    result = job.run(abandoned)
+    while isinstance(result, Job):
+        result = result.run(abandoned)
+    return result

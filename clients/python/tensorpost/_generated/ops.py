@@ -1079,6 +1079,14 @@ class Ops:
         )
         return results.Sgd(got.get("param_out"), got.get("master_param_out"))
 
+    def shape(self, x: TensorLike, *, start: int = 0, end: int | None = None, backend: str = "auto") -> Array:
+        """`x.shape[start:end]`, as a vector.
+
+        In a program it reads no data, and its result can feed another node's attribute.
+        """
+        got = self._call("shape", {"x": x}, {"start": start, "end": end}, backend)
+        return got["out"]
+
     def sigmoid(self, x: TensorLike, *, backend: str = "auto") -> Array:
         """`1 / (1 + exp(-x))`."""
         got = self._call("sigmoid", {"x": x}, {}, backend)

@@ -1007,6 +1007,14 @@ class ProgramOps:
         )
         return results.Sgd(got.get("param_out"), got.get("master_param_out"))
 
+    def shape(self, x: Value | TensorLike, *, start: int = 0, end: int | None = None) -> Value:
+        """`x.shape[start:end]`, as a vector.
+
+        In a program it reads no data, and its result can feed another node's attribute.
+        """
+        got = self._call("shape", {"x": x}, {"start": start, "end": end}, {"out": None})
+        return got["out"]
+
     def sigmoid(self, x: Value | TensorLike) -> Value:
         """`1 / (1 + exp(-x))`."""
         got = self._call("sigmoid", {"x": x}, {}, {"out": None})
