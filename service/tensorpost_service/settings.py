@@ -1,10 +1,8 @@
 """Every setting of the server. Each is a flag of `tensorpost serve` and a `TENSORPOST_` variable."""
 
-import contextlib
 import ipaddress
 import os
 import re
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import platformdirs
@@ -35,12 +33,11 @@ def _read_size(value: object) -> int:
 
 
 def _usable_memory() -> int:
-    """The machine's memory, or its container's limit if that is lower."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(limits)
+    """The machine's memory, or the limit of this process's container or control group if that is lower."""
+    from tensorpost_kernels.runtime import cgroup  # only here, so that --help need not load the kernels
+
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
+    return min(physical, cgroup.memory_limit() or physical)
 
 
 def is_loopback(host: str) -> bool:
@@ -92,12 +89,24 @@ class Settings(BaseSettings):
     )
     max_memory: Size = Field(
         default_factory=lambda: _usable_memory() // 2,
-        description="The memory for all requests together. Default: half of the container's or the machine's.",
+        description="The memory for requests, ready programs and states. Default: half of what may be used.",
     )
     max_store: Size = Field(default=64 * 2**30, description="The most that the store may hold.")
-    max_queue: int = Field(default=64, ge=0, description="How many large calls may wait in each worker.")
+    max_queue: int | None = Field(
+        default=None,
+        ge=0,
+        description="How many large calls may wait in each worker. Default: as many as come to --max-work together.",
+    )
+    state_timeout: float = Field(default=300, gt=0, description="Seconds that a run's state waits for the next run.")
 
-    client_timeout: float = Field(default=10, gt=0, description="Seconds that a client may idle, or take over one MiB.")
+    client_timeout: float = Field(
+        default=10, gt=0, description="Seconds that a client may take over its headers, or over one MiB."
+    )
+    idle_timeout: float = Field(
+        default=75,
+        gt=0,
+        description="Seconds that a connection may stay open between requests. Keep it above a load balancer's.",
+    )
     shutdown_delay: float = Field(
         default=1, ge=0, description="The least seconds that /readyz fails before the port closes."
     )

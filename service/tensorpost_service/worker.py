@@ -25,7 +25,9 @@ class Worker:
         sixteenth = settings.max_memory // settings.workers // 16
         buffers.max_idle_bytes = min(sixteenth, _MOST_POOLED_BYTES)
         self.programs: BoundedCache[Program] = BoundedCache(2 * sixteenth)
-        self.admission = Admission(12 * sixteenth, sixteenth, threads, settings.max_queue)
+        self.admission = Admission(
+            14 * sixteenth, sixteenth, 12 * sixteenth, threads, settings.max_queue, settings.max_work
+        )
         self.max_structure_bytes = min(4 * settings.max_json, 4 * sixteenth)
 
         self.metrics = Metrics(self.admission)

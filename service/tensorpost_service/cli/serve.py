@@ -13,20 +13,21 @@ from ..settings import Settings
 _METAVARS = {"host": "ADDRESS", "store": "DIR_OR_URL", "api_key": "KEY", "allow_origin": "URL", "no_auth": ""}
 _METAVARS |= {"log_level": "LEVEL", "max_work": "OPERATIONS"}
 _METAVARS |= dict.fromkeys(["max_body", "max_json", "max_result", "max_memory", "max_store"], "SIZE")
-_METAVARS |= {"tls_cert": "FILE", "tls_key": "FILE", "client_timeout": "SECONDS", "shutdown_delay": "SECONDS"}
+_METAVARS |= {"tls_cert": "FILE", "tls_key": "FILE"}
+_METAVARS |= dict.fromkeys(["client_timeout", "idle_timeout", "state_timeout", "shutdown_delay"], "SECONDS")
 
 
 def serve(**flags: Any) -> None:
     """Run the server. Each flag is also a variable: --max-body is TENSORPOST_MAX_BODY. A size is 1048576 or 512MiB."""
+    # Idle BLAS and OpenMP threads spin, and take cores from our own. The libraries read these as they load.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         settings = Settings(**{name: value for name, value in flags.items() if value not in (None, False, [])})
     except ValidationError as error:
         fault = error.errors()[0]
         _fail("".join(f"{_flag(str(name))}: " for name in fault["loc"]) + fault["msg"].removeprefix("Value error, "))
 
-    # Idle BLAS and OpenMP threads spin, and take cores from our own. The libraries read these as they load.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from tensorpost_tensors.errors import TensorpostError
 
     from ..server import workers as serving

@@ -1,8 +1,9 @@
 """Who may use memory and threads, and when. All of it runs on the event loop, so nothing here needs a lock."""
 
 import asyncio
+import contextlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,18 +11,24 @@ from typing import TypeVar
 from tensorpost_kernels.runtime.jobs import Cancelled
 from tensorpost_tensors.errors import TooLarge, Unavailable
 
+from .kept import Kept
+
 T = TypeVar("T")
 
 _SMALL_CLAIM_BYTES = 2 * 2**20
-_BRIEF_QUEUE = 1024
+_WAITING_BYTES = 24 * 1024  # the objects of a request and its connection
+_LEAST_QUEUE = 64
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Claim:
-    """The bytes that one request holds: `received` for its body as it came and as decoded, `working` for its job."""
+    """The bytes that one request holds: `received` for its body and what else it brings, `working` for its job."""
 
     received: int = 0
     working: int = 0
+    program_bytes: int = 0
+    """What its program holds. That is counted elsewhere, but cannot make room for this request."""
+    has_waited: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -32,101 +39,167 @@ class _Ticket:
 
 
 class Lane:
-    """Threads for one kind of work, and the bounded queue for them."""
+    """Threads for one kind of work, and the queue for them."""
 
-    def __init__(self, name: str, width: int, max_queue: int = _BRIEF_QUEUE) -> None:
+    def __init__(self, name: str, width: int, max_queue: int | None = None) -> None:
         self.name = name
         self.width = width
         self.max_queue = max_queue
-        self.running = 0
+        self.running = self.waiting = self.waiting_work = 0
         self.queue: deque[_Ticket] = deque()
-        self.executor = ThreadPoolExecutor(width, f"tensorpost-{name}")
+        self._executor = ThreadPoolExecutor(width, f"tensorpost-{name}")
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """Only for a request whose turn it is."""
+        return await asyncio.get_running_loop().run_in_executor(self._executor, work)
 
 
 class Admission:
-    """One worker's memory and lanes. Large requests may hold `capacity` bytes, and small ones `reserve` more."""
+    """One worker's memory and lanes.
 
-    def __init__(self, capacity: int, reserve: int, threads: int, max_queue: int) -> None:
+    Requests and what is `kept` between them share `capacity` bytes, and small requests have `reserve` more.
+    One request may take `most_bytes`. The calls that wait for a lane may come to `max_work` operations.
+    """
+
+    def __init__(
+        self, capacity: int, reserve: int, most_bytes: int, threads: int, max_queue: int | None, max_work: float
+    ) -> None:
         self.capacity = capacity
         self.reserve = reserve
+        self.most_bytes = most_bytes
+        self.max_work = max_work
         self.received = self.working = 0
+        self.kept = Kept()
+        self._large_bodies: set[Claim] = set()
         self.small = Lane("small", 4)  # a few, because the first use of a kernel compiles it
         self.large = Lane("large", threads, max_queue)
         self.parsing = Lane("parsing", 2)
+        self.planning = Lane("planning", 8)
         self.store = Lane("store", 8)
-        self.lanes = (self.small, self.store, self.parsing, self.large)
+        self.lanes = (self.small, self.store, self.parsing, self.planning, self.large)
 
     def hold(self, claim: Claim, nbytes: int) -> None:
         """Add to what a request has received, at once or not at all."""
         self._check_possible(claim, nbytes)
         total = claim.received + nbytes
-        # New bodies stop at half, so that those already here have room to be decoded and run.
-        crowded = self.received + nbytes > self.capacity // 2 and self.received - claim.received > self.reserve
-        if not self._fits(claim, nbytes) or (crowded and claim.received <= _SMALL_CLAIM_BYTES < total):
+        becomes_large = claim.received <= _SMALL_CLAIM_BYTES < total
+        # In a crowd of large bodies, a new one must leave room in which those that are here can be decoded and run.
+        room = min(8 * total, self.capacity // 2) if becomes_large and len(self._large_bodies) > 1 else 0
+        others = self.received + self.working - claim.received - claim.working
+        if (room and self.received + nbytes + room > self.capacity) or not self._find_room(claim, nbytes, others):
             raise _overloaded("its memory is taken")
+        if becomes_large:
+            self._large_bodies.add(claim)
         claim.received = total
         self.received += nbytes
 
-    def release(self, claim: Claim) -> None:
-        """Give back all that a request holds."""
-        self.received -= claim.received
-        claim.received = 0
-        self.release_work(claim, claim.working)
+    def take(self, claim: Claim, nbytes: int) -> bool:
+        """Add to what a request is working with, if there is room now."""
+        if found := self._find_room(claim, nbytes, self.working - claim.working):
+            self.add_work(claim, nbytes)
+        return found
+
+    def add_work(self, claim: Claim, nbytes: int) -> None:
+        """Count bytes that are in use already."""
+        claim.working += nbytes
+        self.working += nbytes
 
     def release_work(self, claim: Claim, nbytes: int) -> None:
-        claim.working -= nbytes
-        self.working -= nbytes
-        self._advance()
+        self.add_work(claim, -nbytes)
+        self.advance()
 
-    async def run(self, lane: Lane, work: Callable[[], T], claim: Claim, nbytes: int, left: asyncio.Future[None]) -> T:
-        """Run `work` once `lane` has a thread and `nbytes` more are free, unless the caller has `left` by then."""
+    def release(self, claim: Claim) -> None:
+        """Give back all that a request holds."""
+        self._drop_body(claim)
+        self.release_work(claim, claim.working)
+
+    async def run(
+        self, lane: Lane, task: Callable[[], T], claim: Claim, nbytes: int, left: asyncio.Future[None], work: int = 0
+    ) -> T:
+        """Run `task` in its turn."""
+        async with self.turn(lane, claim, nbytes, left, work):
+            return await lane.run(task)
+
+    @contextlib.asynccontextmanager
+    async def turn(
+        self, lane: Lane, claim: Claim, nbytes: int, left: asyncio.Future[None], work: int = 0
+    ) -> AsyncIterator[None]:
+        """Wait until `lane` has a thread and `nbytes` more are free, unless the caller has `left` by then."""
         self._check_possible(claim, nbytes)
-        loop = asyncio.get_running_loop()
-        ticket = _Ticket(claim, nbytes, loop.create_future())
+        if nbytes:  # what its earlier jobs left cannot come free while it waits, so nobody may wait for that
+            claim.received += claim.working
+            self.received += claim.working
+            self.add_work(claim, -claim.working)
+        ticket = _Ticket(claim, nbytes, asyncio.get_running_loop().create_future())
         lane.queue.append(ticket)
-        self._advance()
+        self.advance()
         try:
             if not ticket.turn.done():
-                if len(lane.queue) > lane.max_queue:
-                    raise _overloaded("its queue is full")
-                await asyncio.wait([ticket.turn, left], return_when=asyncio.FIRST_COMPLETED)
+                with self.waiting(lane, claim, work):
+                    await asyncio.wait([ticket.turn, left], return_when=asyncio.FIRST_COMPLETED)
             if left.done():
                 raise Cancelled
             ticket.turn.result()
-            return await loop.run_in_executor(lane.executor, work)
+            yield
         finally:
             if not ticket.turn.done():
                 lane.queue.remove(ticket)
             elif ticket.turn.exception() is None:
                 lane.running -= 1
-            self._advance()
+            self.advance()
 
-    def _advance(self) -> None:
+    @contextlib.contextmanager
+    def waiting(self, lane: Lane, claim: Claim, work: int = 0) -> Iterator[None]:
+        """Count a request among those that wait for `lane`, or refuse it if they are too many."""
+        if lane.max_queue is None:
+            is_full = lane.waiting >= _LEAST_QUEUE and lane.waiting_work + work > self.max_work
+        else:
+            is_full = lane.waiting >= lane.max_queue
+        if is_full or not (claim.has_waited or self._find_room(claim, _WAITING_BYTES, self.received + self.working)):
+            raise _overloaded("its queue is full")
+        if not claim.has_waited:
+            claim.has_waited = True
+            claim.received += _WAITING_BYTES
+            self.received += _WAITING_BYTES
+        lane.waiting += 1
+        lane.waiting_work += work
+        try:
+            yield
+        finally:
+            lane.waiting -= 1
+            lane.waiting_work -= work
+
+    def advance(self) -> None:
         """Start whatever can start, each lane in the order of arrival."""
         for lane in self.lanes:
             while lane.queue and lane.running < lane.width:
                 first = lane.queue[0]
-                if self._fits(first.claim, first.nbytes):
+                if self.take(first.claim, first.nbytes):
                     lane.running += 1
-                    first.claim.working += first.nbytes
-                    self.working += first.nbytes
                     lane.queue.popleft().turn.set_result(None)
                 elif self.working:
                     break
                 else:  # no job will end and make room, so the newest gives up its body
                     newest = lane.queue.pop()
-                    self.received -= newest.claim.received
-                    newest.claim.received = 0
+                    self._drop_body(newest.claim)
                     newest.turn.set_exception(_overloaded("its memory is taken"))
 
-    def _fits(self, claim: Claim, nbytes: int) -> bool:
+    def _drop_body(self, claim: Claim) -> None:
+        self._large_bodies.discard(claim)
+        self.received -= claim.received
+        claim.received = 0
+
+    def _find_room(self, claim: Claim, nbytes: int, coming_free: int) -> bool:
+        """Whether `nbytes` more fit, once what is kept has given way. Patience would gain `coming_free` bytes."""
         small = claim.received + claim.working + nbytes <= _SMALL_CLAIM_BYTES
-        return not nbytes or self.received + self.working + nbytes <= self.capacity + small * self.reserve
+        lack = self.received + self.working + self.kept.nbytes + nbytes - self.capacity - small * self.reserve
+        return not nbytes or lack <= 0 or self.kept.give_up(lack, urgently=lack > coming_free)
 
     def _check_possible(self, claim: Claim, nbytes: int) -> None:
-        if (needed := claim.received + claim.working + nbytes) > self.capacity:
+        needed = claim.program_bytes + claim.received + claim.working + nbytes
+        if nbytes and needed > self.most_bytes:
             raise TooLarge(
-                f"this request needs {needed} bytes of memory, but one may have {self.capacity}. "
+                f"this request needs {needed} bytes of memory, but one may have {self.most_bytes}. "
                 "Split it, or raise --max-memory.",
                 code="memory_limit",
             )

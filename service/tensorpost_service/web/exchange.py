@@ -28,7 +28,7 @@ _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 class Exchange:
     """A request and its reply. The attributes set here in the class are filled in along the way."""
 
-    op = backend = ""
+    op = backend = program = ""
     received_bytes = sent_bytes = 0
     body_read = False
     is_msgpack = False
@@ -99,7 +99,8 @@ class Exchange:
         else:
             admission = self.worker.admission
             lane = admission.small if work <= _SMALL_WORK and result_bytes <= _SMALL_RESULT_BYTES else admission.large
-            result = await self.on(lane, partial(self._start, job), result_bytes + scratch_bytes)
+            start = partial(self._start, job)
+            result = await admission.run(lane, start, self.claim, result_bytes + scratch_bytes, self.left, work)
             admission.release_work(self.claim, scratch_bytes)
         self.lap("run")
         return result
