@@ -107,7 +107,7 @@ class Spec(NamedTuple):
 
     @property
     def nbytes(self) -> Dim:
-        """The bytes of the plain form."""
+        """The bytes of the plain form in memory, where a 4-bit value has a byte to itself."""
         return self.size * NUMPY[self.dtype].itemsize
 
     def document(self) -> dict[str, Any]:

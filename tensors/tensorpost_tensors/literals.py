@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from .dims import MAX_RANK, Spec
-from .dtypes import FLOATS, NUMPY, Array, DType, convert
+from .dtypes import FLOATS, LIMITS, NARROW_FLOATS, NUMPY, Array, DType, convert
 from .errors import InvalidRequest, quote
 
 # What bare values become when nothing else decides, narrowest first.
 BARE_DTYPES: tuple[DType, ...] = ("bool", "int64", "float32")
 
+_E2M1_OVERFLOW = 7  # halfway from its largest value to the next that it would have
 _NON_FINITE = {"nan": math.nan, "infinity": math.inf, "inf": math.inf, "-infinity": -math.inf, "-inf": -math.inf}
 
 
@@ -30,13 +31,26 @@ class Bare:
         return Spec(self.written_as, self.shape)
 
     def to_array(self, dtype: DType, field: str) -> Array:
-        """Floats round once, to nearest. A value that an integer dtype cannot hold is an error."""
+        """Floats round once, to nearest. A value that an integer or a narrow float cannot hold is an error."""
+        if dtype in NARROW_FLOATS:
+            return self._narrow_floats(dtype, field).reshape(self.shape)
         flat = _floats(self.values, dtype) if dtype in FLOATS else self._integers(dtype, field)
         return flat.reshape(self.shape)
 
+    def _narrow_floats(self, dtype: DType, field: str) -> Array:
+        exact = _floats(self.values, "float64")
+        narrow = convert(exact, dtype, saturate=False, round_mode="nearest")
+        # These types have no infinity to overflow to, or no NaN either, so the loss would not show.
+        held = np.abs(exact) < _E2M1_OVERFLOW if dtype == "float4_e2m1fn" else np.isnan(narrow) == np.isnan(exact)
+        if not held.all():
+            index, (low, high) = int(held.argmin()), LIMITS[dtype]
+            detail = f"{dtype} holds numbers from {low:g} to {high:g}, but element {index} is {exact[index]:g}."
+            raise InvalidRequest(f"{detail} Send it as float32, and cast it to saturate.", field, code="invalid_data")
+        return narrow
+
     def _integers(self, dtype: DType, field: str) -> Array:
         values = self.values
-        low, high = (0, 1) if dtype == "bool" else (np.iinfo(NUMPY[dtype]).min, np.iinfo(NUMPY[dtype]).max)
+        low, high = LIMITS[dtype]
         if self.written_as == "float32" or (values and not low <= min(values) <= max(values) <= high):
             for index, value in enumerate(values):
                 if not low <= value <= high or value != int(value):

@@ -6,18 +6,40 @@ from typing import Any
 
 from .errors import InvalidRequest, quote
 
+_CLOSE = 0.75  # one wrong letter in four
+
 
 def fold(name: str) -> str:
     """The form in which all spellings of a name are equal."""
     return name.replace("_", "").replace(".", "").lower()
 
 
-def suggest(name: object, known: Iterable[str]) -> str:
-    """A sentence that offers the known name nearest to `name`, or else all of them if they are few."""
+def nearest(name: object, known: Iterable[str], usual: Mapping[str, str] | None = None) -> str | None:
+    """The known name that `name` is a slip for, if one is close. `usual` maps other libraries' names to known ones."""
+    given = fold(str(name)[:100])
     by_fold = {fold(candidate): candidate for candidate in known}
-    listed = f"Expected one of: {', '.join(by_fold.values())}." if 0 < len(by_fold) <= 16 else ""
-    nearest = difflib.get_close_matches(fold(str(name)[:100]), by_fold, n=1, cutoff=0.5)
-    return f"Did you mean {by_fold[nearest[0]]!r}? {listed}".strip() if nearest else listed
+    for theirs, ours in (usual or {}).items():
+        if fold(theirs) == given and fold(ours) in by_fold:
+            return ours
+    # Another number makes another thing: conv1d is no slip for conv2d, nor int2 for int32.
+    alike = [each for each in by_fold if _digits(given) in ([], _digits(each))]
+    close = (
+        [each for each in alike if sorted(each) == sorted(given)]
+        or difflib.get_close_matches(given, alike, n=1, cutoff=_CLOSE)
+        or [each for each in alike if len(given) >= 3 and each.startswith(given)]
+    )
+    return by_fold[min(close, key=len)] if close else None
+
+
+def suggest(name: object, known: Iterable[str], usual: Mapping[str, str] | None = None) -> str:
+    """A sentence that offers the `nearest` name if there is one, and lists the known ones if they are few."""
+    known = list(dict.fromkeys(known))
+    listed = f"Expected one of: {', '.join(known)}." if 0 < len(known) <= 16 else ""
+    return f"Did you mean {close!r}? {listed}".strip() if (close := nearest(name, known, usual)) else listed
+
+
+def _digits(name: str) -> list[str]:
+    return sorted(filter(str.isdigit, name))
 
 
 def subfield(field: str, name: object) -> str:

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from . import buffers
-from .dims import Spec, check_shape, read_shape, sizes
-from .dtypes import ALL, NAMES, NUMPY, Array, DType, read_dtype
+from .dims import Spec, read_shape, sizes
+from .dtypes import NAMES, NUMPY, Array, DType, read_dtype
 from .errors import InvalidRequest, quote
+from .foreign import from_foreign, native
 from .literals import Bare, read_bare
 from .names import Names, subfield
+from .packing import array_from_bytes as array_from_bytes
+from .packing import bytes_of as bytes_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,7 @@ def spec_of(tensor: Tensor | Bare | Spec) -> Spec:
 def read_tensor(value: object, field: str) -> Tensor | Bare | Ref:
     """A tensor from its document, from bare numbers, or from any array-like. Data is copied only if it must be."""
     if isinstance(value, np.ndarray):
-        return _native(value, field)
+        return native(value, field)
     if isinstance(value, Bare | Ref):
         return value
     if type(value) in _PLAIN_PYTHON:
@@ -71,13 +73,13 @@ def read_tensor(value: object, field: str) -> Tensor | Bare | Ref:
         return read_bare(value, field)
     if isinstance(value, Formatted):
         parts = {key: getattr(value, key) for key in ("shape", "format", "indices", "pointers")}
-        data = _native(np.asarray(value.data), subfield(field, "data"))
+        data = native(np.asarray(value.data), subfield(field, "data"))
         return _read_document(parts | {"dtype": data.dtype, "data": data}, field)
     if hasattr(value, "tocoo"):
         return _from_scipy(value, field)
     if isinstance(value, Mapping):
         return _read_document(value, field)
-    return _native(_from_foreign(value, field), field)
+    return from_foreign(value, field)
 
 
 def read_spec(value: object, field: str) -> Spec | Bare | Ref:
@@ -107,52 +109,12 @@ def document_of(tensor: Tensor | Ref) -> dict[str, Any]:
     return spec_of(tensor).document() | positions | {"data": tensor.data}
 
 
-def bytes_of(array: Array) -> memoryview:
-    """The elements in C order: a view if they already lie that way."""
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-
-
-def _native(array: Array, field: str) -> Array:
-    if type(array) is not np.ndarray:
-        if np.ma.is_masked(array):
-            raise InvalidRequest("a masked array would lose its mask. Fill it first, with .filled().", field)
-        array = np.asarray(array)
-    if array.dtype not in NAMES:
-        if array.dtype.isnative or array.dtype.newbyteorder("=") not in NAMES:
-            detail = f"arrays of {array.dtype} are not supported. Convert it to one of: {', '.join(ALL)}."
-            raise InvalidRequest(detail, field, code="invalid_dtype")
-        array = array.astype(array.dtype.newbyteorder("="))
-    return array if array.flags.aligned else array.copy()
-
-
-def _from_foreign(value: Any, field: str) -> Array:
-    try:
-        if hasattr(value, "detach"):  # PyTorch exports no tensor that records gradients or defers a negation
-            value = value.detach().resolve_neg() if hasattr(value, "resolve_neg") else value.detach()
-        if str(getattr(value, "dtype", None)) == "torch.bfloat16":  # DLPack has bfloat16, but NumPy cannot import it
-            return np.from_dlpack(value.view(value.new_empty(0).short().dtype)).view(NUMPY["bfloat16"])
-        if hasattr(value, "__dlpack__"):
-            try:
-                return np.from_dlpack(value)
-            except (BufferError, RuntimeError, TypeError):
-                if not hasattr(value, "__array__"):
-                    raise
-        array = np.asarray(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        detail = f"cannot read this {type(value).__name__} as an array ({error}). Is it dense, and on the CPU?"
-        raise InvalidRequest(detail, field) from error
-    if array.dtype.kind in "OSU" or isinstance(value, bytes | memoryview):
-        detail = f'expected a tensor such as {{"dtype": "float32", "shape": [2], "data": ...}}, but got {quote(value)}.'
-        raise InvalidRequest(detail, field)
-    return array
-
-
 def _from_scipy(matrix: Any, field: str) -> Formatted:
     canonical = matrix.tocoo(copy=True)
     canonical.sum_duplicates()
     coords = np.array(canonical.coords if hasattr(canonical, "coords") else (canonical.row, canonical.col))
     order = np.lexsort(coords[::-1])
-    return Formatted(_native(canonical.data[order], field), tuple(map(int, matrix.shape)), "coo", coords[:, order])
+    return Formatted(native(canonical.data[order], field), tuple(map(int, matrix.shape)), "coo", coords[:, order])
 
 
 def _read_keys(document: Mapping[Any, Any], field: str) -> Mapping[str, Any]:
@@ -248,23 +210,3 @@ def _decode_base64(text: str, field: str) -> bytes:
     except ValueError as error:
         detail = f"text here must be base64, but {quote(text)} is not. Write numbers as a list, without quotes."
         raise InvalidRequest(detail, field, code="invalid_data") from error
-
-
-def array_from_bytes(data: memoryview, dtype: DType, shape: tuple[int, ...] | None, field: str) -> Array:
-    """A view of little-endian bytes, or a copy if they are misaligned. With no shape, a vector of all they hold."""
-    itemsize = NUMPY[dtype].itemsize
-    shape = sizes(check_shape(shape, field)) if shape is not None else (len(data) // itemsize,)
-    count = math.prod(shape)
-    if len(data) != count * itemsize:
-        fitting = [name for name in ALL if count * NUMPY[name].itemsize == len(data)]
-        alike = [name for name in fitting if name[0] == dtype[0]] or fitting
-        hint = f"Was it sent as {alike[0]}?" if alike else "Mend the shape or the data."
-        detail = f"{dtype} {list(shape)} needs {count * itemsize} bytes, but data has {len(data)}. {hint}"
-        raise InvalidRequest(detail, field or "data", code="invalid_data")
-    array = np.frombuffer(data, NUMPY[dtype]).reshape(shape)
-    if not array.flags.aligned:
-        array = buffers.empty(shape, NUMPY[dtype])
-        bytes_of(array)[:] = data
-    if dtype == "bool" and array.view(np.uint8).max(initial=0) > 1:  # masks from devices are often 0xFF
-        return np.asarray(array.view(np.uint8) != 0)
-    return array

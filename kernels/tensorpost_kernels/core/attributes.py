@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from inspect import Parameter
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, Dim, Symbol, whole_number
-from tensorpost_tensors.dtypes import ALL, read_dtype
+from tensorpost_tensors.dtypes import ALL, EVERY, DType, read_dtype
 from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.literals import read_number, round_number
 from tensorpost_tensors.names import suggest
@@ -21,6 +21,8 @@ Dims = tuple[Dim, ...]
 """Integers, any of which may be the name of a dimension until its size is known."""
 Scalar = int | float
 """A number that stays exact if it is an integer, as an operand for integer tensors must."""
+AnyDType = Annotated[DType, EVERY]
+"""A dtype that may be narrow, which one declared as `DType` may not. Any other tuple of choices can stand there too."""
 
 REQUIRED: Any = Parameter.empty
 _TYPE_NAMES: dict[object, str] = {bool: "bool", int: "int", float: "float", str: "string", Scalar: "number", Dim: "dim"}
@@ -40,9 +42,10 @@ class Attribute:
         """The attribute that a keyword-only parameter declares."""
         if get_origin(annotation) in (Union, UnionType) and NoneType in get_args(annotation):
             annotation = Union[tuple(kind for kind in get_args(annotation) if kind is not NoneType)]  # noqa: UP007
-        if get_origin(annotation) is Literal:
-            choices = get_args(annotation)
-            return cls(name, "dtype" if set(choices) <= set(ALL) else "string", default, choices)
+        if get_origin(annotation) in (Literal, Annotated):
+            listed = get_args(annotation)
+            choices = listed[1] if get_origin(annotation) is Annotated else ALL if annotation == DType else listed
+            return cls(name, "dtype" if set(choices) <= set(EVERY) else "string", default, choices)
         is_list = get_origin(annotation) is tuple
         item = get_args(annotation)[0] if is_list else annotation
         if item not in _TYPE_NAMES:
@@ -60,16 +63,14 @@ class Attribute:
             if self.required:
                 raise InvalidRequest(f"this attribute ({self.type}) is required.", field, code="invalid_attribute")
             return self.default
-        value = given[self.name]
-        if isinstance(value, np.ndarray | np.generic):
-            value = value.tolist()
+        value = _plain(given[self.name])
         if not self.type.endswith("[]"):
             return self._read_item(value, field, names)
         items = value if isinstance(value, list | tuple | range) else [value]
         if len(items) > MAX_LIST_LENGTH:
             detail = f"the list has {len(items)} entries, but may have at most {MAX_LIST_LENGTH}."
             raise InvalidRequest(detail, field, code="invalid_attribute")
-        return tuple(self._read_item(item, field, names) for item in items)
+        return tuple(self._read_item(_plain(item), field, names) for item in items)
 
     def _read_item(self, value: object, field: str, names: bool) -> Any:
         kind = self.type.removesuffix("[]")
@@ -82,6 +83,11 @@ class Attribute:
             if choice.lower() == item.lower():
                 return choice
         raise _wrong(value, "one of " + ", ".join(map(repr, self.choices)), field, suggest(item, self.choices))
+
+
+def _plain(value: Any) -> Any:
+    """A value of NumPy or PyTorch as Python's numbers."""
+    return value.tolist() if hasattr(value, "tolist") and not isinstance(value, type | memoryview) else value
 
 
 def _wrong(value: object, wanted: str, field: str, hint: str = "") -> InvalidRequest:

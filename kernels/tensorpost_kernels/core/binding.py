@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import Dim, Spec, check_shape
-from tensorpost_tensors.dtypes import DType
+from tensorpost_tensors.dtypes import NARROW, DType
 from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.literals import BARE_DTYPES
 
@@ -44,12 +44,12 @@ class Call:
     outputs: dict[str, Any]
     work: Dim
 
-    @cached_property
+    @cached
     def tensors(self) -> list[Spec]:
         """Every input and wanted output."""
         return [spec for value in (*self.inputs.values(), *self.outputs.values()) for spec in each(value)]
 
-    @cached_property
+    @cached
     def results(self) -> list[Spec]:
         """Every wanted output."""
         return [spec for value in self.outputs.values() for spec in each(value)]
@@ -87,8 +87,11 @@ def bind(
     return Call(operator, inputs, values, wanted, work)
 
 
-def signatures(operator: Operator) -> list[dict[str, Any]]:
-    """Every legal combination of dtypes, with the attributes that decide any of them."""
+def signatures(operator: Operator, *, narrow: bool = False) -> list[dict[str, Any]]:
+    """The legal combinations of dtypes, with the attributes that decide any of them.
+
+    Those with a narrow dtype are left out, unless `narrow` asks for them or the operator has no others.
+    """
     ports = [*operator.inputs.values(), *operator.outputs.values()]
     variables = list(dict.fromkeys(port.dtype for port in operator.inputs.values() if isinstance(port.dtype, OneOf)))
     read = {name for port in ports if isinstance(port.dtype, Derived) for name in port.dtype.rule.names}
@@ -97,9 +100,11 @@ def signatures(operator: Operator) -> list[dict[str, Any]]:
         for name, attribute in operator.attributes.items()
         if name in read
     }
-    found = []
-    for dtypes in itertools.product(*(variable.dtypes for variable in variables)):
-        chosen = dict(zip(variables, dtypes, strict=True))
+    tied = [variable for variable in variables if not variable.free]
+    found: list[dict[str, Any]] = []
+    for turn, dtypes in enumerate(itertools.product(*(variable.dtypes for variable in tied))):
+        chosen = {variable: variable.dtypes[turn % len(variable.dtypes)] for variable in variables}
+        chosen |= zip(tied, dtypes, strict=True)
         for attrs in _combinations(deciding):
             known = {name: chosen.get(port.dtype) for name, port in operator.inputs.items()} | attrs  # type: ignore[arg-type]
             for inputs in _combinations(
@@ -108,7 +113,8 @@ def signatures(operator: Operator) -> list[dict[str, Any]]:
                 results = {name: _allowed(port, chosen, inputs | attrs)[0] for name, port in operator.outputs.items()}
                 set_attrs = {name: value for name, value in attrs.items() if value is not None}
                 found.append({"inputs": inputs, "attrs": set_attrs, "outputs": results})
-    return found
+    usual = [entry for entry in found if not any(dtype in NARROW for side in entry.values() for dtype in side.values())]
+    return found if narrow else usual or found
 
 
 def _combinations(options: Mapping[str, tuple[Any, ...]]) -> Iterator[dict[str, Any]]:

@@ -8,10 +8,10 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from types import NoneType
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
+from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import Dim, Shape
 from tensorpost_tensors.dtypes import DType
 from tensorpost_tensors.names import Names
@@ -42,9 +42,13 @@ class Rule:
 
 @dataclass(frozen=True, eq=False)
 class OneOf:
-    """A type variable: the tensors of an operator that carry the same `OneOf` share one of its dtypes."""
+    """A type variable: the tensors of an operator that carry the same `OneOf` share one of its dtypes.
+
+    A `free` one decides no other dtype. Signatures take its dtypes in turn, where every combination would be thousands.
+    """
 
     dtypes: tuple[DType, ...]
+    free: bool = False
 
 
 class Derived:
@@ -98,14 +102,16 @@ class Operator:
         format_attribute: str | None = None,
         accuracy: Accuracy | None = None,
         example: Mapping[str, Any] | None = None,
+        narrow_attributes: Sequence[str] = (),
     ) -> None:
         """Declare the operator that `reference` defines.
 
-        It returns one tensor, named `output`, or a named tuple of several. With `widen` it is given 16-bit floats as
+        It returns one tensor, named `output`, or a named tuple of several. With `widen` it is given shorter floats as
         float32. Whatever it returns is converted once to the declared dtype, and then laid out in the format that the
         attribute `format_attribute` names, if there is one. `spellings` maps other names for its inputs, outputs and
         attributes to the proper ones. `accuracy` is the accuracy rule, if it does not depend on the data.
-        `example` has the inputs and attributes of a small call, for the operator's page.
+        `example` has the inputs and attributes of a small call, for the operator's page. `narrow_attributes` matter
+        only for narrow dtypes, so other test vectors leave them out.
         """
         self.reference = Rule(reference)
         self.name = name or reference.__name__
@@ -115,6 +121,7 @@ class Operator:
         self.summary = " ".join(self.doc.partition("\n\n")[0].split())
         self.widen = widen
         self.example = example
+        self.narrow_attributes = tuple(narrow_attributes)
         self.format_attribute = format_attribute
         self.shape_rule: Rule | None = None
         self.work_rule: Rule | None = None
@@ -182,15 +189,15 @@ class Operator:
         }
         return {**attrs, **groups}
 
-    @cached_property
+    @cached
     def input_names(self) -> Names:
         return Names(f"input of {self.name}", self.inputs, self.spellings)
 
-    @cached_property
+    @cached
     def output_names(self) -> Names:
         return Names(f"output of {self.name}", self.outputs, self.spellings)
 
-    @cached_property
+    @cached
     def attribute_names(self) -> Names:
         return Names(f"attribute of {self.name}", self.attributes, self.spellings)
 

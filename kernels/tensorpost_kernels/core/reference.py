@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorpost_tensors.dtypes import HALVES, INTEGERS, NAMES, NUMPY, Array, convert
+from tensorpost_tensors.dtypes import INTEGERS, NUMPY, Array, convert, widen
 from tensorpost_tensors.errors import TensorpostError
 
 from .binding import Call
@@ -39,9 +39,7 @@ def _empty(spec: Any) -> Any:
 
 
 def _widen(value: Array | list[Array]) -> Any:
-    if isinstance(value, list):
-        return [_widen(item) for item in value]
-    return convert(value, "float32") if NAMES[value.dtype] in HALVES else value
+    return list(map(widen, value)) if isinstance(value, list) else widen(value)
 
 
 def _narrow(value: Any, spec: Any) -> Any:

@@ -1,12 +1,13 @@
 """Memory formats: checking their names, and moving tensors between them and plain C order."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tensorpost_tensors import buffers
 from tensorpost_tensors.dims import Dim, Spec, check_shape, product, size, sizes
-from tensorpost_tensors.dtypes import Array
+from tensorpost_tensors.dtypes import NAMES, PACKED, Array
 from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.names import subfield
 from tensorpost_tensors.values import Formatted, Tensor, spec_of
@@ -18,7 +19,7 @@ Copy = Callable[[Array, Array], None]
 """Copies the second array into the first, which has its shape and dtype. Either may be strided."""
 
 KINDS = {
-    **dict.fromkeys(["ND", "NC1HWC0", "FRACTAL_NZ", "nchw", "nhwc", "nChw8c", "nChw16c"], "blocked"),
+    **dict.fromkeys(["ND", "NC1HWC0", "FRACTAL_NZ", "nchw", "nhwc", "nChw8c", "nChw16c", "F8_128x4"], "blocked"),
     **dict.fromkeys(["csr", "coo"], "sparse"),
 }
 """The kinds of the usual formats. Every other oneDNN tag is taken too, and is blocked."""
@@ -74,6 +75,7 @@ def stored_bytes(spec: Spec) -> Dim:
 
 def to_plain(tensor: Formatted, field: str, copy: Copy = np.copyto, *, any_padding: bool = False) -> Array:
     """The tensor in C order. Padding that is not zero is an error, unless `any_padding`."""
+    tensor = _without_spare_nibble(tensor)
     if is_sparse(tensor.format):
         return sparse.densify(tensor, field)
     spec = spec_of(tensor)
@@ -103,6 +105,17 @@ def to_plain(tensor: Formatted, field: str, copy: Copy = np.copyto, *, any_paddi
     return plain
 
 
+def _without_spare_nibble(tensor: Formatted) -> Formatted:
+    """An odd number of 4-bit values is read from bytes with one too many, since only the format knows their count."""
+    if NAMES[tensor.dtype] not in PACKED or tensor.data.size % 2:
+        return tensor
+    if is_sparse(tensor.format):
+        count = () if tensor.indices is None else tensor.indices.shape[-1:]
+    else:
+        count = (size(stored_elements(spec_of(tensor))),)
+    return replace(tensor, data=tensor.data.reshape(-1)[:-1]) if count == (tensor.data.size - 1,) else tensor
+
+
 def to_format(array: Array, format: str, copy: Copy = np.copyto) -> Tensor:
     """The array in the format named."""
     if is_sparse(format):
@@ -110,7 +123,7 @@ def to_format(array: Array, format: str, copy: Copy = np.copyto) -> Tensor:
     spec = spec_of(array)._replace(format=format)
     blocking, buffer = blocking_of(spec), buffers.empty((size(stored_elements(spec)),), array.dtype)
     for padding in blocking.padding(buffer, array.shape):
-        padding[...] = 0
+        padding[...] = np.zeros((), array.dtype)  # all bits clear, even in a dtype that has no zero
     for stored, logical in blocking.pairs(buffer, array):
         copy(stored, logical)
     return Formatted(buffer, array.shape, format)
@@ -119,13 +132,12 @@ def to_format(array: Array, format: str, copy: Copy = np.copyto) -> Tensor:
 def dirty_padding(tensor: Formatted) -> Array:
     """The offsets of a dense tensor's padding values that are not zero."""
     blocking = blocking_of(spec_of(tensor))
-    with np.errstate(invalid="ignore"):
-        if not any((padding != 0).any() for padding in blocking.padding(tensor.data, tensor.shape)):
-            return np.empty(0, np.int64)
-        is_padding = np.zeros(tensor.data.size, bool)
-        for padding in blocking.padding(is_padding, tensor.shape):
-            padding[...] = True
-        return np.flatnonzero(is_padding & (tensor.data.reshape(-1) != 0))
+    if not any(sparse.nonzero(padding).any() for padding in blocking.padding(tensor.data, tensor.shape)):
+        return np.empty(0, np.int64)
+    is_padding = np.zeros(tensor.data.size, bool)
+    for padding in blocking.padding(is_padding, tensor.shape):
+        padding[...] = True
+    return np.flatnonzero(is_padding & sparse.nonzero(tensor.data.reshape(-1)))
 
 
 def offset_of(spec: Spec, index: Sequence[int]) -> int | None:

@@ -1,4 +1,4 @@
-"""Dense memory formats: oneDNN's tags and Ascend's names, each read as an order of axes plus inner blocks."""
+"""Dense memory formats: oneDNN's tags and other vendors' names, each read as an order of axes plus inner blocks."""
 
 import itertools
 import math
@@ -6,10 +6,10 @@ import re
 import string
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
+from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import Shape, sizes
-from tensorpost_tensors.dtypes import NUMPY, Array, DType
+from tensorpost_tensors.dtypes import TABLE, Array, DType
 
 MAX_AXES = MAX_BLOCKS = 12  # as in oneDNN
 _ASCEND_BLOCK_BYTES, _FRACTAL_ROWS = 32, 16
@@ -32,15 +32,19 @@ Cut = tuple[tuple[slice, ...], slice]
 
 @dataclass(frozen=True)
 class Blocking:
-    """A buffer in C order with a dimension for each axis in `outer`, then one for each (size, axis) in `blocks`."""
+    """A buffer in C order with a dimension for each axis in `outer`, then one for each (size, axis) in `blocks`.
+
+    The blocks of one axis are the digits of its index, highest first. They lie in that order, unless `inner` has another.
+    """
 
     outer: tuple[int, ...]
     blocks: tuple[tuple[int, int], ...] = ()
+    inner: tuple[int, ...] = ()
 
     @classmethod
     def named(cls, name: str, dtype: DType, rank: int) -> "Blocking":
         """The blocking that a name means for a tensor. Raises ValueError with the reason if there is none."""
-        c0 = _ASCEND_BLOCK_BYTES // NUMPY[dtype].itemsize
+        c0 = 8 * _ASCEND_BLOCK_BYTES // TABLE[dtype].bits
         match name.upper():
             case "ND":
                 return cls(tuple(range(rank)))
@@ -49,6 +53,9 @@ class Blocking:
             case "FRACTAL_NZ":
                 rows, columns = max(rank, 2) - 2, max(rank, 2) - 1
                 blocking = cls((*range(rows), columns, rows), ((_FRACTAL_ROWS, rows), (c0, columns)))
+            case "F8_128X4":  # tiles of 128 rows by 4 columns, in which rows that are 32 apart lie side by side
+                rows, columns = max(rank, 2) - 2, max(rank, 2) - 1
+                blocking = cls((*range(rows), rows, columns), ((4, rows), (32, rows), (4, columns)), inner=(1, 0, 2))
             case _:
                 blocking = cls._parsed(name)
         if len(blocking.outer) != rank:
@@ -71,10 +78,14 @@ class Blocking:
             tuple(map(order.index, letters.lower())), tuple((int(size), order.index(axis)) for size, axis in blocks)
         )
 
-    @cached_property
+    @cached
     def _radices(self) -> list[list[int]]:
         """Each axis's block sizes, outermost first. An index is a number with these as the bases of its last digits."""
         return [[size for size, owner in self.blocks if owner == axis] for axis in range(len(self.outer))]
+
+    @property
+    def _stored_blocks(self) -> Sequence[int]:
+        return self.inner or range(len(self.blocks))
 
     def padded(self, shape: Shape) -> Shape:
         """The logical shape, rounded up to whole blocks."""
@@ -87,9 +98,12 @@ class Blocking:
         offset = 0
         for axis in self.outer:
             offset = offset * (padded[axis] // later[axis]) + index[axis] // later[axis]
+        digits = []
         for size, axis in self.blocks:
             later[axis] //= size
-            offset = offset * size + index[axis] // later[axis] % size
+            digits.append(index[axis] // later[axis] % size)
+        for block in self._stored_blocks:
+            offset = offset * self.blocks[block][0] + digits[block]
         return offset
 
     def pairs(self, buffer: Array, plain: Array) -> Iterator[tuple[Array, Array]]:
@@ -114,9 +128,11 @@ class Blocking:
         if not buffer.size:
             return
         padded = sizes(self.padded(shape))
-        stored = [*((padded[axis] // math.prod(self._radices[axis]), axis) for axis in self.outer), *self.blocks]
-        by_axis = sorted(range(len(stored)), key=lambda position: stored[position][1])
-        digits = buffer.reshape([size for size, _ in stored]).transpose(by_axis)
+        # Each stored dimension, as its size, its axis, and its place among that axis's digits.
+        stored = [(padded[axis] // math.prod(self._radices[axis]), axis, -1) for axis in self.outer]
+        stored += [(*self.blocks[block], block) for block in self._stored_blocks]
+        by_axis = sorted(range(len(stored)), key=lambda position: stored[position][1:])
+        digits = buffer.reshape([size for size, *_ in stored]).transpose(by_axis)
         for chosen in itertools.product(*cuts):
             yield region(digits, [digit for box, _ in chosen for digit in box]), [run for _, run in chosen]
 

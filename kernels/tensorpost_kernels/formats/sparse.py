@@ -64,8 +64,14 @@ def densify(tensor: Formatted, field: str) -> Array:
     return dense.reshape(tensor.shape)
 
 
+def nonzero(array: Array) -> Array:
+    """Where the values differ from that of cleared memory, which is 0 in all dtypes but float8_e8m0fnu."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(array != np.zeros((), array.dtype))
+
+
 def sparsify(array: Array, format: str) -> Formatted:
-    kept, dtype = array != 0, _index_dtype(array.size)
+    kept, dtype = nonzero(array), _index_dtype(array.size)
     indices = np.array(np.nonzero(kept), dtype)
     if format.lower() == "coo":
         return Formatted(array[kept], array.shape, format, indices)

@@ -2,11 +2,25 @@
 
 from typing import Annotated
 
-from tensorpost_tensors.dtypes import ALL, FLOATS, HALVES, INTEGERS, NAMES, Array, convert, working
+from tensorpost_tensors.dtypes import (
+    ALL,
+    EVERY,
+    FLOATS,
+    HALVES,
+    INTEGERS,
+    NAMES,
+    Array,
+    convert,
+    is_float,
+    widen,
+    working,
+)
 
 from ..core.declaration import Derived, OneOf
 
 Anything = Annotated[Array, OneOf(ALL)]
+Movable = Annotated[Array, OneOf(EVERY)]
+"""Any dtype, even a narrow one: for an operator that only moves or converts values."""
 Number = Annotated[Array, OneOf(FLOATS + INTEGERS)]
 Float = Annotated[Array, OneOf(FLOATS)]
 FloatOrLong = Annotated[Array, OneOf((*FLOATS, "int32", "int64"))]
@@ -22,5 +36,5 @@ Parameter = Annotated[Array, Derived(lambda x: (x, "float32") if x in HALVES els
 
 
 def wide(array: Array) -> Array:
-    """Floats as float64, in which the references add. Integers stay as they are, and wrap."""
-    return convert(array, "float64") if NAMES[array.dtype] in FLOATS else array
+    """Floats as float64, in which the references add. Integers stay integers, and wrap."""
+    return convert(array, "float64") if is_float(NAMES[array.dtype]) else widen(array)

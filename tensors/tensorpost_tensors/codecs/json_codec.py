@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,14 +11,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ..dtypes import FLOATS, NAMES, Array
+from ..dtypes import NAMES, Array, is_float, widen
 from ..errors import InvalidRequest, MalformedBody, TooLarge, quote
-from ..values import Formatted, Ref, bytes_of, document_of
+from ..packing import bytes_of
+from ..values import Formatted, Ref, document_of
 
 MAX_CONTAINERS = 2**20
 _BYTES_PER_MARK = {b",": 64, b'"': 32, b"[": 128, b"{": 384}
 _COUNTED_BYTES = 64 * 1024
-_CHUNK_VALUES = 3 * 2048  # a multiple of 3, so that pieces of base64 join without padding
+_CHUNK_VALUES = 3 * 2048  # a multiple of 6, so that pieces of base64 join without padding, even of 4-bit values
+_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(?P<lone>ud[89a-f]..)|.)", re.IGNORECASE)
 
 
 def decoded_bytes(body: bytes | bytearray | memoryview) -> int:
@@ -36,8 +39,10 @@ def decode(body: bytes | bytearray | memoryview) -> Any:
     """The document in `body`. The standard library takes a BOM, UTF-16 and a bare NaN, which faster readers refuse."""
     body = bytes(body)
     try:
+        text = body.decode(json.detect_encoding(body))
+        _refuse_lone_surrogates(text)
         # The parser holds the GIL except while it calls Python, so these two let other threads run during a long text.
-        return json.loads(body, object_pairs_hook=_without_repeats, parse_int=_parse_int, parse_float=_parse_float)
+        return json.loads(text, object_pairs_hook=_without_repeats, parse_int=_parse_int, parse_float=_parse_float)
     except InvalidRequest:
         raise
     except (ValueError, RecursionError) as error:
@@ -46,6 +51,14 @@ def decode(body: bytes | bytearray | memoryview) -> Any:
             f"the body is not valid JSON ({reason}). Names take double quotes, and no comma ends a list. "
             "For msgpack, set Content-Type: application/msgpack and use curl's --data-binary."
         ) from error
+
+
+def _refuse_lone_surrogates(text: str) -> None:
+    """Python would take one, but could never write it back as UTF-8."""
+    for escape in _ESCAPE.finditer(text):
+        if escape["lone"]:
+            detail = f"the JSON has \\{escape['lone']} at character {escape.start()}, which is half of a surrogate pair"
+            raise InvalidRequest(f"{detail} and no character. Was a text cut in the middle of an emoji?")
 
 
 def _parse_int(text: str) -> float:
@@ -102,8 +115,8 @@ def encode_data(array: Array, *, as_base64: bool = False) -> Iterator[bytes]:
 
 def _numbers(chunk: Array) -> bytes:
     """Floats are written as their exact float64 values, so any reader gets the same bits back."""
-    if NAMES[chunk.dtype] not in FLOATS:
-        return msgspec.json.encode(chunk.tolist())[1:-1]
+    if not is_float(NAMES[chunk.dtype]):
+        return msgspec.json.encode(widen(chunk).tolist())[1:-1]
     with np.errstate(invalid="ignore"):
         wide = chunk.astype(np.float64)
     values = wide.tolist()

@@ -12,12 +12,13 @@ import numpy as np
 from .. import buffers
 from ..dtypes import NAMES, Array
 from ..errors import InvalidRequest, MalformedBody, TooLarge, quote
-from ..values import Formatted, Ref, bytes_of, document_of
+from ..packing import bytes_of
+from ..values import Formatted, Ref, document_of
 
 MAX_NESTING = 48
 
 _DECODED_BYTES = {str: (48, 4), bytes: (192, 0), list: (192, 48), dict: (192, 96)}  # for the whole, and for each item
-_ALIGNMENT = 64
+_ALIGNMENT, _SMALL_ALIGNMENT = 64, 8
 _SMALLEST_VIEW_BYTES = 16 * 1024  # below this, a copy is cheaper than another write to the socket
 
 _CONSTANTS = {0xC0: None, 0xC2: False, 0xC3: True}
@@ -116,7 +117,7 @@ class _Reader:
 
 
 def encode(document: object) -> list[memoryview]:
-    """The pieces of a body, to be sent in order. A large tensor is a view, aligned within the body."""
+    """The pieces of a body, to be sent in order. Tensors are aligned within it, and large ones are views."""
     writer = _Writer()
     writer.write(document)
     return [*writer.pieces, memoryview(writer.tail)] if writer.tail else writer.pieces
@@ -166,35 +167,38 @@ class _Writer:
             self.write(document)
             return
         data = document.pop("data")
-        self.write_header(0x80, 0xDF, len(document) + _entries_for(data.nbytes))
+        self.write_header(0x80, 0xDF, len(document) + 2)
         for key, item in document.items():
             self.write_plain(key)
             self.write(item)
         self.write_data(data)
 
     def write_data(self, array: Array) -> None:
-        """A tensor's last entries: its data, after a pad if it is large."""
-        if (nbytes := array.nbytes) >= 2**32:
+        """A tensor's last two entries: a pad, so that a reader can use the data where it lies, and the data."""
+        data = array.tobytes() if array.itemsize > 1 and array.nbytes < _SMALLEST_VIEW_BYTES else bytes_of(array)
+        if (nbytes := len(data)) >= 2**32:
             raise TooLarge(f"msgpack carries under 4 GiB in one tensor, but this has {nbytes} bytes. Split it.")
-        if nbytes < _SMALLEST_VIEW_BYTES:
-            self.tail += b"\xa4data"
-            _encode_into(array.tobytes(), self.tail, -1)
-            return
-        header = b"\xa4data" + (b"\xc5" + nbytes.to_bytes(2) if nbytes < 2**16 else b"\xc6" + nbytes.to_bytes(4))
-        self.tail += b"\xa3pad\xc4"
-        padding = -(self.pieces_bytes + len(self.tail) + 1 + len(header)) % _ALIGNMENT
-        self.tail += bytes([padding]) + bytes(padding) + header
-        self.pieces += [memoryview(self.tail), bytes_of(array)]
-        self.pieces_bytes += len(self.tail) + nbytes
-        self.tail = bytearray()
+        is_view = nbytes >= _SMALLEST_VIEW_BYTES
+        self.tail += _data_opening((self.pieces_bytes + len(self.tail)) % _ALIGNMENT, nbytes, is_view)
+        if is_view:
+            self.pieces += [memoryview(self.tail), memoryview(data)]
+            self.pieces_bytes += len(self.tail) + nbytes
+            self.tail = bytearray()
+        else:
+            self.tail += data
 
 
-def _entries_for(nbytes: int) -> int:
-    return 1 if nbytes < _SMALLEST_VIEW_BYTES else 2
+@lru_cache(maxsize=1024)
+def _data_opening(position: int, nbytes: int, is_view: bool) -> bytes:
+    """The pad, and the start of the data's entry."""
+    marker, width = (0xC4, 1) if nbytes < 2**8 else (0xC5, 2) if nbytes < 2**16 else (0xC6, 4)
+    pad, data = b"\xa3pad\xc4", b"\xa4data" + bytes([marker]) + nbytes.to_bytes(width)
+    padding = -(position + len(pad) + 1 + len(data)) % (_ALIGNMENT if is_view else _SMALL_ALIGNMENT)
+    return pad + bytes([padding]) + bytes(padding) + data
 
 
 @lru_cache(maxsize=256)
 def _plain_opening(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
-    """A plain tensor up to its data."""
+    """A plain tensor up to its pad."""
     described = msgspec.msgpack.encode({"dtype": NAMES[dtype], "shape": shape})
-    return bytes([described[0] + _entries_for(math.prod(shape) * dtype.itemsize)]) + described[1:]
+    return bytes([described[0] + 2]) + described[1:]

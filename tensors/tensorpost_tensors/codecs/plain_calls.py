@@ -7,9 +7,10 @@ import numpy as np
 from msgspec import Meta
 
 from ..dims import MAX_RANK
-from ..dtypes import NUMPY, DType
+from ..dtypes import NUMPY, PACKED, DType
 
 _LARGEST_COPY_BYTES = 16 * 1024
+_NEVER_VIEWED = PACKED | {"bool"}
 _FEW = Meta(max_length=16)  # checked before the items are read, so a hostile body costs nothing here
 
 _Scalar = bool | int | float | Annotated[str, Meta(max_length=64)]
@@ -40,11 +41,11 @@ def decode_plain_call(body: bytes | memoryview) -> dict[str, Any] | None:
         for name, tensor in call.inputs.items():
             array = np.frombuffer(tensor.data, NUMPY[tensor.dtype]).reshape(tensor.shape)
             nbytes, aligned, tensor.data = array.nbytes, array.flags.aligned, _NO_DATA
-            if tensor.dtype == "bool" or not (aligned or nbytes < _LARGEST_COPY_BYTES):
-                return None  # its bytes may need mending, or moving
+            if tensor.dtype in _NEVER_VIEWED or not (aligned or nbytes < _LARGEST_COPY_BYTES):
+                return None  # its bytes may need mending, unpacking or moving
             inputs[name] = array if aligned else array.copy()
             data_bytes += nbytes + (nbytes >= 2**8) + 2 * (nbytes >= 2**16)  # a longer bin has a longer header
-    except (ValueError, OverflowError):
+    except (msgspec.DecodeError, ValueError, OverflowError):
         return None
     if len(_encode(call)) + data_bytes != len(body):  # a repeated key would have been dropped in silence
         return None

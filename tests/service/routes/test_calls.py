@@ -76,7 +76,7 @@ def test_a_large_body_arrives_however_it_is_sent(http, way, accept):
         (b'{"inputs": {"x": [1, null], "y": 1}}', 422, "inputs.x", "JavaScript"),
         (b'{"inputs": {"x": {"0": 1}, "y": 1}}', 422, "inputs.x", "typed array"),
         (b'{"inputs": {"x": 1, "y": 1}, "backend": "tpu"}', 422, "backend", "no back end"),
-        (b'{"inputs": {"\\ud800": 1}}', 422, "inputs.\ud800", "unknown input"),
+        (b'{"inputs": {"\\ud800": 1}}', 422, None, "surrogate"),
     ],
     ids=range(10),
 )
