@@ -20,11 +20,13 @@ from tensorpost_tensors.values import spec_of
 DOCS = Path(__file__).parent.parent / "docs"
 _NOTICE = "<!-- Written by `python -m scripts.generate_docs`. Edit the operator's declaration instead. -->"
 _FAMILIES = {
-    "Elementwise": ["arithmetic", "transcendental", "activations", "logic"],
+    "Elementwise": ["arithmetic", "rounding", "integers", "transcendental", "activations", "logic"],
     "Casts and quantisation": ["casts", "quantization"],
     "Products, convolution and pooling": ["products", "conv", "pool"],
-    "Reductions and normalisation": ["reduce", "norm", "softmax"],
-    "Shape and layout": ["reshapes", "layout", "pad"],
+    "Reductions and normalisation": ["reduce", "scans", "ranking", "norm", "softmax"],
+    "Shape and layout": ["reshapes", "layout", "views", "pad", "sizes"],
+    "Indexing": ["indexing"],
+    "Tensors from attributes": ["generators"],
     "Training and detection": ["optimizers", "detection"],
 }
 _RULES = """\

@@ -99,7 +99,7 @@ def require_length(name: str, values: Sequence[object], *lengths: int) -> None:
         raise bad_attribute(name, f"{name} must have {wanted} entries, but got {quote(list(values))}.")
 
 
-def require_at_least(name: str, values: Sequence[int], least: int) -> None:
+def require_at_least(name: str, values: Sequence[Dim], least: int) -> None:
     if any(value < least for value in values):
         raise bad_attribute(name, f"each entry of {name} must be {least} or more, but got {quote(list(values))}.")
 

@@ -3,17 +3,15 @@
 import itertools
 import string
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, Dim, Shape, Spec, Symbol, differ, sizes
-from tensorpost_tensors.dtypes import INTEGERS, Array
 from tensorpost_tensors.errors import TooLarge, quote
 
 from ..core.accuracy import EXACT
 from ..core.attributes import Dims, Ints
-from ..core.declaration import OneOf
 from ..core.draws import Draw, whole_numbers
 from ..core.registry import operator
 from ..core.shapes import (
@@ -29,9 +27,8 @@ from ..core.shapes import (
     with_dim,
 )
 from ..formats.blocked import region
+from .indexing import Index
 from .types import Anything
-
-Index = Annotated[Array, OneOf(INTEGERS)]
 
 
 @operator(
@@ -60,13 +57,18 @@ def _(draw: Draw) -> None:
     accuracy=EXACT,
     example={"x": [[1.0, 2, 3], [4, 5, 6]], "perm": [1, 0]},
 )
-def transpose(x: Anything, *, perm: Ints) -> Anything:
-    """`x` with its axes in the order `perm`: `out.shape[i] = x.shape[perm[i]]`."""
+def transpose(x: Anything, *, perm: Ints | None = None) -> Anything:
+    """`x` with its axes in the order `perm`: `out.shape[i] = x.shape[perm[i]]`.
+
+    Without `perm`, their order is reversed.
+    """
     return x.transpose(perm)
 
 
 @transpose.shape
-def _(x: Spec, perm: Ints) -> Shape:
+def _(x: Spec, perm: Ints | None) -> Shape:
+    if perm is None:
+        return x.shape[::-1]
     require_length("perm", perm, x.ndim)
     return tuple(x.shape[axis] for axis in distinct_axes("perm", perm, x.ndim))
 
@@ -75,7 +77,9 @@ def _(x: Spec, perm: Ints) -> Shape:
 def _(draw: Draw) -> None:
     least = len(draw.attrs.get("perm", ()))
     rank = len(draw.tensor("x", draw.dims(least, least or 4)))
-    draw.attr("perm", draw.decks.rng.permutation(rank).tolist(), list(range(rank))[::-1])
+    orders = draw.decks.rng.permutation(rank).tolist(), list(range(rank))[::-1]
+    if "perm" not in draw.attrs:  # a case always names it, for the kernels that need one
+        draw.attrs["perm"] = draw.decks.deal("perm", orders)
 
 
 @operator(

@@ -1,15 +1,19 @@
 """Comparisons, logical operators and selection."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
+from tensorpost_tensors.dtypes import Array
+
 from ..core.accuracy import EXACT
+from ..core.declaration import Derived, Operator
 from ..core.draws import Draw, elementwise
 from ..core.registry import operator
-from .types import Anything, Bool, Converted
+from .types import Anything, Bool, Converted, Float
 
 Truth = Literal["bool", "int8"]  # Ascend answers in int8
+Answer = Annotated[Array, Derived(lambda: "bool")]
 
 
 @operator(aliases=["elewise.less"], accuracy=EXACT, example={"x": [[1.0, 2], [3, 4]], "y": [2, 4]})
@@ -37,6 +41,29 @@ def equal(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Converted:
     NaN equals nothing, and -0 equals 0.
     """
     return np.asarray(x == y)
+
+
+def _comparison(name: str, function: np.ufunc, sign: str, nan: str) -> Operator:
+    doc = (
+        f"`x {sign} y`, with broadcasting.\n\nIt is {nan} if either is NaN. -0 equals 0, and integers compare exactly."
+    )
+
+    @operator(name=name, doc=doc, accuracy=EXACT, example={"x": [[1.0, 2], [3, 4]], "y": [2, 4]})
+    def compared(x: Anything, y: Anything) -> Answer:
+        return np.asarray(function(x, y))
+
+    return compared
+
+
+less_equal = _comparison("less_equal", np.less_equal, "<=", "false")
+greater_equal = _comparison("greater_equal", np.greater_equal, ">=", "false")
+not_equal = _comparison("not_equal", np.not_equal, "!=", "true")
+
+
+@operator(accuracy=EXACT, example={"x": [1.0, "NaN", "Infinity"]})
+def is_nan(x: Float) -> Answer:
+    """Whether `x` is NaN."""
+    return np.asarray(np.isnan(x))
 
 
 @operator(aliases=["elewise.logical_not"], accuracy=EXACT, example={"x": [0, 5]})
@@ -67,6 +94,9 @@ def logical_or(x: Anything, y: Anything, *, out_dtype: Truth = "bool") -> Conver
 
 
 @equal.cases
+@less_equal.cases
+@greater_equal.cases
+@not_equal.cases
 @logical_not.cases
 @logical_and.cases
 @logical_or.cases

@@ -15,7 +15,7 @@ from ..core.attributes import Dims, Ints
 from ..core.declaration import Operator
 from ..core.draws import Draw
 from ..core.registry import operator
-from ..core.shapes import axis_within, bad_attribute, bad_input
+from ..core.shapes import axis_within, bad_attribute, bad_input, distinct_axes
 from .types import Anything
 
 
@@ -33,23 +33,30 @@ class Reshape:
     """`x` with its elements, in C order, given the shape `shape`.
 
     One entry may be -1, which stands for whatever is left. A 0 copies the size of `x` at that position, unless `x` is
-    empty, when it is a plain 0 and may not stand beside a -1.
+    empty, when it is a plain 0 and may not stand beside a -1. `allowzero` settles this as ONNX does, whether `x` is
+    empty or not: under 0 a 0 always copies, and under 1 it never does.
     """
 
     shape: Dims
+    allowzero: int | None = None
 
     def apply(self, shape: Shape) -> Shape:
         count, asked = product(shape), quote(list(self.shape))
         if self.shape.count(-1) > 1 or any(dim < -1 for dim in self.shape):
             raise bad_attribute("shape", f"shape {asked} may have one -1, and no other negative entry.")
-        if count != 0 or isinstance(count, Symbol):
+        if self.allowzero not in (None, 0, 1):
+            raise bad_attribute("allowzero", f"allowzero must be 0 or 1, but is {self.allowzero}.")
+        if self.allowzero == 0 or (self.allowzero is None and not count == 0):  # noqa: SIM201
             if 0 in self.shape[len(shape) :]:
                 raise bad_attribute("shape", f"a 0 in shape {asked} copies a size of x, but x is only {list(shape)}.")
             dims = [shape[axis] if dim == 0 else dim for axis, dim in enumerate(self.shape)]
-        elif 0 in self.shape and -1 in self.shape:
-            raise bad_attribute("shape", f"x is empty, so a -1 beside a 0 in shape {asked} could be any size.")
         else:
             dims = list(self.shape)
+        if self.allowzero == 0 and -1 in dims:  # the sizes that are copied cancel, even if they are 0 or unknown
+            rest = product(dim for axis, dim in enumerate(shape) if self.shape[axis : axis + 1] != (0,))
+            dims[dims.index(-1)] = rest // product(dim for dim in self.shape if dim not in (0, -1))
+        if 0 in dims and -1 in dims:
+            raise bad_attribute("shape", f"the result is empty, so a -1 beside a 0 in shape {asked} could be any size.")
         if -1 in dims:
             dims[dims.index(-1)] = count // product(dim for dim in dims if not dim == -1)  # noqa: SIM201
         if product(dims) != count:
@@ -141,7 +148,7 @@ def _forward(name: str, attributes: Any, **example: object) -> tuple[Operator, O
 
 
 def _backward(name: str, attributes: Any, incoming: object) -> tuple[Operator, Operator]:
-    [attribute] = dataclasses.fields(attributes)
+    attribute = dataclasses.fields(attributes)[0]
     optional: Any = dataclasses.make_dataclass("Ignored", [(attribute.name, attribute.type | None, None)], frozen=True)  # type: ignore[operator]
 
     def declare(forward: str, shape: str, **example: object) -> Any:
@@ -194,3 +201,44 @@ flatten, flatten2 = _forward("flatten", Flatten, axis=2)
 reshape_grad, reshape2_grad = _backward("reshape", Reshape, [[5.0], [6]])
 squeeze_grad, squeeze2_grad = _backward("squeeze", Squeeze, [5.0, 6])
 flatten_grad, flatten2_grad = _backward("flatten", Flatten, [[5.0, 6]])
+
+
+@operator(widen=False, accuracy=EXACT, example={"x": [1.0, 2], "axes": [0, -1]})
+def unsqueeze(x: Anything, *, axes: Ints) -> Anything:
+    """`x` with new axes of size 1, which stand at the places `axes` in the result."""
+    return np.expand_dims(x, axes)
+
+
+@unsqueeze.shape
+def _(x: Spec, axes: Ints) -> Shape:
+    rank = x.ndim + len(axes)
+    new, old = set(distinct_axes("axes", axes, rank)), iter(x.shape)
+    return tuple(1 if axis in new else next(old) for axis in range(rank))
+
+
+@unsqueeze.cases
+def _(draw: Draw) -> None:
+    draw.attr("axes", [0], [-1], [len(draw.tensor("x", draw.dims())) + 1, 0])
+
+
+@operator(widen=False, accuracy=EXACT, example={"x": [[[1.0], [2]]], "axes": [0, -1]})
+def drop_axes(x: Anything, *, axes: Ints) -> Anything:
+    """`x` without the axes in `axes`, each of which must have size 1.
+
+    Unlike that of `squeeze`, the rank of the result never depends on a size.
+    """
+    return x.squeeze(axes)
+
+
+@drop_axes.shape
+def _(x: Spec, axes: Ints) -> Shape:
+    dropped = distinct_axes("axes", axes, x.ndim)
+    if any(x.shape[axis] != 1 for axis in dropped):
+        raise bad_attribute("axes", f"each of the axes {list(axes)} must have size 1, but x is {list(x.shape)}.")
+    return tuple(dim for axis, dim in enumerate(x.shape) if axis not in dropped)
+
+
+@drop_axes.cases
+def _(draw: Draw) -> None:
+    axes = draw.attr("axes", [0], [-1], [-1, 0])
+    draw.tensor("x", np.expand_dims(np.empty(draw.dims(), bool), axes).shape)

@@ -81,7 +81,7 @@ def test_named_dimensions_infer_what_the_sizes_give(op):
             try:
                 inferred = calls.infer(op, mapped(describe, case["inputs"]), case["attrs"])["outputs"]
             except InvalidRequest as refusal:
-                assert op.startswith("squeeze") and "rank would depend" in refusal.detail, case["name"]
+                assert op.startswith(("squeeze", "gather_nd", "scatter_nd")) and "rank would depend" in refusal.detail, case["name"]
                 continue
             for name, value in case["outputs"].items():
                 for tensor, described in zip(each(value), each(inferred[name]), strict=True):

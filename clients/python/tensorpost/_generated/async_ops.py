@@ -19,12 +19,124 @@ class AsyncOps:
     def __init__(self, call: Callable[..., Any]) -> None:
         self._call = call
 
+    async def abs(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """`|x|`.
+
+        The lowest signed integer has no opposite, and stays as it is.
+        """
+        got = await self._call("abs", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def acos(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """The angle from 0 to pi whose cosine is `x`.
+
+        Outside [-1, 1] it is NaN.
+        """
+        got = await self._call("acos", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def acosh(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """The inverse hyperbolic cosine of `x`.
+
+        Below 1 it is NaN.
+        """
+        got = await self._call("acosh", {"x": x}, {}, backend)
+        return got["out"]
+
     async def add(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
         """`x + y`, with broadcasting.
 
         Integers wrap.
         """
         got = await self._call("add", {"x": x, "y": y}, {}, backend)
+        return got["out"]
+
+    async def arange(
+        self,
+        *,
+        start: float = 0,
+        stop: float,
+        step: float = 1,
+        out_dtype: DTypeLike = "int64",
+        backend: str = "auto",
+    ) -> Array:
+        """The vector `start`, `start + step`, `start + 2 * step`, ... up to but not including `stop`.
+
+        It has `ceil((stop - start) / step)` elements, or none if that is negative. Floats are computed in float64 and
+        rounded once, so no error builds up along the vector. For integers all three must be whole, and the values wrap.
+        """
+        got = await self._call(
+            "arange",
+            {},
+            {"start": start, "stop": stop, "step": step, "out_dtype": out_dtype},
+            backend,
+        )
+        return got["out"]
+
+    async def argmax(
+        self,
+        x: TensorLike,
+        *,
+        axis: int = -1,
+        keep_dim: bool = False,
+        last: bool = False,
+        backend: str = "auto",
+    ) -> Array:
+        """The index of the largest element of `x` along `axis`.
+
+        Of equal elements the first wins, or under `last` the last. A NaN beats every number, as in NumPy. The axis may not
+        be empty. It vanishes, or stays with size 1 under `keep_dim`.
+        """
+        got = await self._call("argmax", {"x": x}, {"axis": axis, "keep_dim": keep_dim, "last": last}, backend)
+        return got["out"]
+
+    async def argmin(
+        self,
+        x: TensorLike,
+        *,
+        axis: int = -1,
+        keep_dim: bool = False,
+        last: bool = False,
+        backend: str = "auto",
+    ) -> Array:
+        """The index of the smallest element of `x` along `axis`.
+
+        Of equal elements the first wins, or under `last` the last. A NaN beats every number, as in NumPy. The axis may not
+        be empty. It vanishes, or stays with size 1 under `keep_dim`.
+        """
+        got = await self._call("argmin", {"x": x}, {"axis": axis, "keep_dim": keep_dim, "last": last}, backend)
+        return got["out"]
+
+    async def asin(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """The angle from -pi/2 to pi/2 whose sine is `x`.
+
+        Outside [-1, 1] it is NaN.
+        """
+        got = await self._call("asin", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def asinh(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """The inverse hyperbolic sine of `x`.
+
+        It is finite for every finite `x`.
+        """
+        got = await self._call("asinh", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def atan(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """The angle whose tangent is `x`.
+
+        It runs from -pi/2 to pi/2.
+        """
+        got = await self._call("atan", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def atanh(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """The inverse hyperbolic tangent of `x`.
+
+        Outside [-1, 1] it is NaN.
+        """
+        got = await self._call("atanh", {"x": x}, {}, backend)
         return got["out"]
 
     async def batch_norm(
@@ -52,6 +164,46 @@ class AsyncOps:
         )
         return got["y"]
 
+    async def bitcast(self, x: TensorLike, *, out_dtype: DTypeLike, backend: str = "auto") -> Array:
+        """The bits of `x`, read as `out_dtype`.
+
+        The two dtypes must have the same width. Any byte but 0 is read as true.
+        """
+        got = await self._call("bitcast", {"x": x}, {"out_dtype": out_dtype}, backend)
+        return got["out"]
+
+    async def bitwise_and(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
+        """`x & y`, bit by bit, with broadcasting.
+
+        A bool counts as one bit.
+        """
+        got = await self._call("bitwise_and", {"x": x, "y": y}, {}, backend)
+        return got["out"]
+
+    async def bitwise_not(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """`~x`: each bit flipped.
+
+        A bool counts as one bit.
+        """
+        got = await self._call("bitwise_not", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def bitwise_or(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
+        """`x | y`, bit by bit, with broadcasting.
+
+        A bool counts as one bit.
+        """
+        got = await self._call("bitwise_or", {"x": x, "y": y}, {}, backend)
+        return got["out"]
+
+    async def bitwise_xor(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
+        """`x ^ y`, bit by bit, with broadcasting.
+
+        A bool counts as one bit.
+        """
+        got = await self._call("bitwise_xor", {"x": x, "y": y}, {}, backend)
+        return got["out"]
+
     async def cast(
         self,
         x: TensorLike,
@@ -67,6 +219,14 @@ class AsyncOps:
         bool it is `x != 0`. `in_dtype` is ignored, as in Paddle.
         """
         got = await self._call("cast", {"x": x}, {"out_dtype": out_dtype, "in_dtype": in_dtype}, backend)
+        return got["out"]
+
+    async def ceil(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """`x` rounded up to a whole number.
+
+        The result is still a float. It keeps the sign of `x`, also when it is zero.
+        """
+        got = await self._call("ceil", {"x": x}, {}, backend)
         return got["out"]
 
     async def concat(self, x: Sequence[TensorLike], *, axis: int = 0, backend: str = "auto") -> Array:
@@ -212,6 +372,48 @@ class AsyncOps:
         got = await self._call("cos", {"x": x}, {}, backend)
         return got["out"]
 
+    async def cosh(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """The hyperbolic cosine of `x`.
+
+        Overflow gives an infinity.
+        """
+        got = await self._call("cosh", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def cumprod(
+        self,
+        x: TensorLike,
+        *,
+        axis: int = -1,
+        exclusive: bool = False,
+        reverse: bool = False,
+        backend: str = "auto",
+    ) -> Array:
+        """The running product of `x` along `axis`: `out[i] = x[0] * ... * x[i]`.
+
+        Under `exclusive` a product leaves out its own `x[i]`, so the first is 1. Under `reverse` the products run from the
+        end. Integers wrap.
+        """
+        got = await self._call("cumprod", {"x": x}, {"axis": axis, "exclusive": exclusive, "reverse": reverse}, backend)
+        return got["out"]
+
+    async def cumsum(
+        self,
+        x: TensorLike,
+        *,
+        axis: int = -1,
+        exclusive: bool = False,
+        reverse: bool = False,
+        backend: str = "auto",
+    ) -> Array:
+        """The running sum of `x` along `axis`: `out[i] = x[0] + ... + x[i]`.
+
+        Under `exclusive` a sum leaves out its own `x[i]`, so the first is 0. Under `reverse` the sums run from the end.
+        Integers wrap.
+        """
+        got = await self._call("cumsum", {"x": x}, {"axis": axis, "exclusive": exclusive, "reverse": reverse}, backend)
+        return got["out"]
+
     async def depthwise_conv2d(
         self,
         input: TensorLike,
@@ -287,6 +489,22 @@ class AsyncOps:
         got = await self._call("dequant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, backend)
         return got["out"]
 
+    async def div(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
+        """`x / y` for integers, truncated toward zero as in C, with broadcasting.
+
+        Division by zero gives 0, and the lowest signed integer over -1 wraps. For floats, see `realdiv`.
+        """
+        got = await self._call("div", {"x": x, "y": y}, {}, backend)
+        return got["out"]
+
+    async def drop_axes(self, x: TensorLike, *, axes: Sequence[int], backend: str = "auto") -> Array:
+        """`x` without the axes in `axes`, each of which must have size 1.
+
+        Unlike that of `squeeze`, the rank of the result never depends on a size.
+        """
+        got = await self._call("drop_axes", {"x": x}, {"axes": axes}, backend)
+        return got["out"]
+
     async def dynamic_quant(
         self,
         x: TensorLike,
@@ -324,12 +542,36 @@ class AsyncOps:
         got = await self._call("equal", {"x": x, "y": y}, {"out_dtype": out_dtype}, backend)
         return got["out"]
 
+    async def erf(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """The error function of `x`.
+
+        It runs from -1 to 1.
+        """
+        got = await self._call("erf", {"x": x}, {}, backend)
+        return got["out"]
+
     async def exp(self, x: TensorLike, *, backend: str = "auto") -> Array:
         """`e^x`.
 
         Overflow gives infinity.
         """
         got = await self._call("exp", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def expand(self, x: TensorLike, *, shape: Sequence[int], backend: str = "auto") -> Array:
+        """`x` broadcast with a tensor of the shape `shape`.
+
+        As in ONNX, both may grow: where `shape` has a 1, `x` keeps its size. Expanding a number fills a tensor with it.
+        """
+        got = await self._call("expand", {"x": x}, {"shape": shape}, backend)
+        return got["out"]
+
+    async def expm1(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """`e^x - 1`, which keeps its digits for a tiny `x`.
+
+        Overflow gives an infinity.
+        """
+        got = await self._call("expm1", {"x": x}, {}, backend)
         return got["out"]
 
     async def fc(
@@ -411,6 +653,14 @@ class AsyncOps:
         got = await self._call("flatten_grad", {"x": x, "out_grad": out_grad}, {"axis": axis}, backend)
         return got["x_grad"]
 
+    async def floor(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """`x` rounded down to a whole number.
+
+        The result is still a float. It keeps the sign of `x`, also when it is zero.
+        """
+        got = await self._call("floor", {"x": x}, {}, backend)
+        return got["out"]
+
     async def gather(self, x: TensorLike, index: TensorLike, *, axis: int = 0, backend: str = "auto") -> Array:
         """The slices of `x` along `axis` that `index` names: `out[a, i, b] = x[a, index[i], b]`.
 
@@ -418,6 +668,25 @@ class AsyncOps:
         the end. One out of range is an error.
         """
         got = await self._call("gather", {"x": x, "index": index}, {"axis": axis}, backend)
+        return got["out"]
+
+    async def gather_elements(self, x: TensorLike, index: TensorLike, *, axis: int = 0, backend: str = "auto") -> Array:
+        """For each element of `index`, the element of `x` that it names along `axis`: `out[a, i] = x[a, index[a, i]]`.
+
+        `index` has the rank of `x`, and is no larger along the other axes. A negative index counts from the end. One out
+        of range is an error.
+        """
+        got = await self._call("gather_elements", {"x": x, "index": index}, {"axis": axis}, backend)
+        return got["out"]
+
+    async def gather_nd(self, x: TensorLike, index: TensorLike, *, batch_dims: int = 0, backend: str = "auto") -> Array:
+        """The slices of `x` that the rows of `index` name: `out[i] = x[index[i, 0], index[i, 1], ...]`.
+
+        The last axis of `index` holds one place, and its other axes take the place of those of `x` that are indexed. The
+        first `batch_dims` axes are common to both, and are not indexed. A negative index counts from the end. One out of
+        range is an error.
+        """
+        got = await self._call("gather_nd", {"x": x, "index": index}, {"batch_dims": batch_dims}, backend)
         return got["out"]
 
     async def gelu(self, x: TensorLike, *, approximate: bool = False, backend: str = "auto") -> Array:
@@ -444,6 +713,19 @@ class AsyncOps:
         NaN compares false with everything, true is greater than false, and integers compare exactly.
         """
         got = await self._call("greater", {"x": x, "y": y}, {"out_dtype": out_dtype}, backend)
+        return got["out"]
+
+    async def greater_equal(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
+        """`x >= y`, with broadcasting.
+
+        It is false if either is NaN. -0 equals 0, and integers compare exactly.
+        """
+        got = await self._call("greater_equal", {"x": x, "y": y}, {}, backend)
+        return got["out"]
+
+    async def is_nan(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """Whether `x` is NaN."""
+        got = await self._call("is_nan", {"x": x}, {}, backend)
         return got["out"]
 
     async def layer_norm(
@@ -490,12 +772,28 @@ class AsyncOps:
         got = await self._call("less", {"x": x, "y": y}, {"out_dtype": out_dtype}, backend)
         return got["out"]
 
+    async def less_equal(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
+        """`x <= y`, with broadcasting.
+
+        It is false if either is NaN. -0 equals 0, and integers compare exactly.
+        """
+        got = await self._call("less_equal", {"x": x, "y": y}, {}, backend)
+        return got["out"]
+
     async def log(self, x: TensorLike, *, backend: str = "auto") -> Array:
         """The natural logarithm of `x`.
 
         Zero gives minus infinity, and a negative number gives NaN.
         """
         got = await self._call("log", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def log1p(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """`log(1 + x)`, which keeps its digits for a tiny `x`.
+
+        Below -1 it is NaN.
+        """
+        got = await self._call("log1p", {"x": x}, {}, backend)
         return got["out"]
 
     async def logical_and(
@@ -627,6 +925,15 @@ class AsyncOps:
         got = await self._call("minimum", {"x": x, "y": y}, {}, backend)
         return got["out"]
 
+    async def mod(self, x: TensorLike, y: TensorLike, *, truncate: bool = False, backend: str = "auto") -> Array:
+        """The remainder of `x / y`, with broadcasting.
+
+        It has the sign of `y`, as Python's `%` has. Under `truncate` it has the sign of `x`, as C's `%` and `fmod` have.
+        Division by zero gives NaN, or for integers 0.
+        """
+        got = await self._call("mod", {"x": x, "y": y}, {"truncate": truncate}, backend)
+        return got["out"]
+
     async def mul(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
         """`x * y` element by element, with broadcasting.
 
@@ -650,6 +957,46 @@ class AsyncOps:
         The sign of a float zero flips. Unsigned integers and the lowest signed one wrap.
         """
         got = await self._call("neg", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def nonzero(self, x: TensorLike, *, count: int, backend: str = "auto") -> Array:
+        """The places of the first `count` elements of `x` that are not zero, in C order, as `[rank, count]`.
+
+        If `x` has fewer, the remaining columns are -1. NaN counts as not zero. To get all in a program, feed `count` with
+        their number.
+        """
+        got = await self._call("nonzero", {"x": x}, {"count": count}, backend)
+        return got["out"]
+
+    async def not_equal(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
+        """`x != y`, with broadcasting.
+
+        It is true if either is NaN. -0 equals 0, and integers compare exactly.
+        """
+        got = await self._call("not_equal", {"x": x, "y": y}, {}, backend)
+        return got["out"]
+
+    async def pad(
+        self,
+        x: TensorLike,
+        value: TensorLike | None = None,
+        *,
+        pads: Sequence[int],
+        axes: Sequence[int] = (),
+        mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
+        backend: str = "auto",
+    ) -> Array:
+        """A tensor of any rank, padded along `axes`, or along all axes if none are listed.
+
+        `pads` has the amount before each of those axes, and then the amount after each, as in ONNX. A negative amount
+        removes elements, before any are added. Padded by 2 and 2, `a b c` becomes:
+
+            constant:  v v a b c v v    where v is the one element of value, or 0
+            reflect:   c b a b c b a    it may turn several times
+            edge:      a a a b c c c
+            wrap:      b c a b c a b    it may wrap several times
+        """
+        got = await self._call("pad", {"x": x, "value": value}, {"pads": pads, "axes": axes, "mode": mode}, backend)
         return got["out"]
 
     async def pad2d(
@@ -776,6 +1123,15 @@ class AsyncOps:
         )
         return got["x_grad"]
 
+    async def pow(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
+        """`x` to the power `y`, with broadcasting.
+
+        Floats follow C: a negative `x` with a fractional `y` gives NaN, and a `y` of 0 gives 1 even for NaN. Integers are
+        exact and wrap. With a negative `y` they are truncated toward zero, and 0 gives 0.
+        """
+        got = await self._call("pow", {"x": x, "y": y}, {}, backend)
+        return got["out"]
+
     async def prior_box(
         self,
         input: TensorLike,
@@ -845,6 +1201,53 @@ class AsyncOps:
         offset is added before rounding. Ties go to even, the result is clipped to [-128, 127], and NaN gives 0.
         """
         got = await self._call("quant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, backend)
+        return got["out"]
+
+    async def random_normal(
+        self,
+        *,
+        shape: Sequence[int],
+        mean: float = 0.0,
+        scale: float = 1.0,
+        seed: int = 0,
+        out_dtype: DTypeLike = "float32",
+        backend: str = "auto",
+    ) -> Array:
+        """Random numbers from the normal distribution with this `mean` and the standard deviation `scale`.
+
+        The same `seed` always gives the same values, so a program that is run twice repeats itself. They come from the
+        64-bit words of the PCG64 generator, seeded as by NumPy: each word gives `u = (word >> 11) / 2^53`.
+        Each result takes two, and is `mean + scale * sqrt(-2 * log(1 - u1)) * cos(2 * pi * u2)`.
+        """
+        got = await self._call(
+            "random_normal",
+            {},
+            {"shape": shape, "mean": mean, "scale": scale, "seed": seed, "out_dtype": out_dtype},
+            backend,
+        )
+        return got["out"]
+
+    async def random_uniform(
+        self,
+        *,
+        shape: Sequence[int],
+        low: float = 0.0,
+        high: float = 1.0,
+        seed: int = 0,
+        out_dtype: DTypeLike = "float32",
+        backend: str = "auto",
+    ) -> Array:
+        """Random numbers spread evenly from `low` to `high`.
+
+        The same `seed` always gives the same values, so a program that is run twice repeats itself. They come from the
+        64-bit words of the PCG64 generator, seeded as by NumPy: each word gives `u = (word >> 11) / 2^53`. The result is `low + (high - low) * u`.
+        """
+        got = await self._call(
+            "random_uniform",
+            {},
+            {"shape": shape, "low": low, "high": high, "seed": seed, "out_dtype": out_dtype},
+            backend,
+        )
         return got["out"]
 
     async def realdiv(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
@@ -940,6 +1343,27 @@ class AsyncOps:
         )
         return got["out"]
 
+    async def reduce_prod(
+        self,
+        x: TensorLike,
+        *,
+        dim: Sequence[int] = (0,),
+        keep_dim: bool = False,
+        reduce_all: bool = False,
+        backend: str = "auto",
+    ) -> Array:
+        """The product of `x` over the axes in `dim`, which are chosen as in `reduce_sum`.
+
+        Integers wrap, and an empty product is 1.
+        """
+        got = await self._call(
+            "reduce_prod",
+            {"x": x},
+            {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all},
+            backend,
+        )
+        return got["out"]
+
     async def reduce_sum(
         self,
         x: TensorLike,
@@ -1014,13 +1438,21 @@ class AsyncOps:
         got = await self._call("reorder", {"x": x}, {"format": format}, backend)
         return got["out"]
 
-    async def reshape(self, x: TensorLike, *, shape: Sequence[int], backend: str = "auto") -> Array:
+    async def reshape(
+        self,
+        x: TensorLike,
+        *,
+        shape: Sequence[int],
+        allowzero: int | None = None,
+        backend: str = "auto",
+    ) -> Array:
         """`x` with its elements, in C order, given the shape `shape`.
 
         One entry may be -1, which stands for whatever is left. A 0 copies the size of `x` at that position, unless `x` is
-        empty, when it is a plain 0 and may not stand beside a -1.
+        empty, when it is a plain 0 and may not stand beside a -1. `allowzero` settles this as ONNX does, whether `x` is
+        empty or not: under 0 a 0 always copies, and under 1 it never does.
         """
-        got = await self._call("reshape", {"x": x}, {"shape": shape}, backend)
+        got = await self._call("reshape", {"x": x}, {"shape": shape, "allowzero": allowzero}, backend)
         return got["out"]
 
     async def reshape2(
@@ -1028,17 +1460,19 @@ class AsyncOps:
         x: TensorLike,
         *,
         shape: Sequence[int],
+        allowzero: int | None = None,
         backend: str = "auto",
         outputs: Sequence[str] | None = None,
     ) -> results.Reshape2[Array]:
         """`x` with its elements, in C order, given the shape `shape`.
 
         One entry may be -1, which stands for whatever is left. A 0 copies the size of `x` at that position, unless `x` is
-        empty, when it is a plain 0 and may not stand beside a -1.
+        empty, when it is a plain 0 and may not stand beside a -1. `allowzero` settles this as ONNX does, whether `x` is
+        empty or not: under 0 a 0 always copies, and under 1 it never does.
 
         The second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read.
         """
-        got = await self._call("reshape2", {"x": x}, {"shape": shape}, backend, outputs)
+        got = await self._call("reshape2", {"x": x}, {"shape": shape, "allowzero": allowzero}, backend, outputs)
         return results.Reshape2(got.get("out"), got.get("xshape"))
 
     async def reshape2_grad(
@@ -1092,6 +1526,59 @@ class AsyncOps:
         )
         return got["out"]
 
+    async def round(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """`x` rounded to the nearest whole number, with ties to the even one.
+
+        The result is still a float. It keeps the sign of `x`, also when it is zero.
+        """
+        got = await self._call("round", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def scatter_elements(
+        self,
+        x: TensorLike,
+        index: TensorLike,
+        updates: TensorLike,
+        *,
+        axis: int = 0,
+        reduction: Literal["none", "add", "mul", "max", "min"] = "none",
+        backend: str = "auto",
+    ) -> Array:
+        """`x` with `updates` written where `gather_elements` would read: `out[a, index[a, i]] = updates[a, i]`.
+
+        With the `reduction` "none" an update replaces the element, and where two meet the later one wins. With another it is
+        added to the element, multiplied with it or compared with it, and a NaN stays. Integers wrap.
+        """
+        got = await self._call(
+            "scatter_elements",
+            {"x": x, "index": index, "updates": updates},
+            {"axis": axis, "reduction": reduction},
+            backend,
+        )
+        return got["out"]
+
+    async def scatter_nd(
+        self,
+        x: TensorLike,
+        index: TensorLike,
+        updates: TensorLike,
+        *,
+        reduction: Literal["none", "add", "mul", "max", "min"] = "none",
+        backend: str = "auto",
+    ) -> Array:
+        """`x` with `updates` written where `gather_nd` would read: `out[index[i, 0], index[i, 1], ...] = updates[i]`.
+
+        With the `reduction` "none" an update replaces the element, and where two meet the later one wins. With another it is
+        added to the element, multiplied with it or compared with it, and a NaN stays. Integers wrap.
+        """
+        got = await self._call(
+            "scatter_nd",
+            {"x": x, "index": index, "updates": updates},
+            {"reduction": reduction},
+            backend,
+        )
+        return got["out"]
+
     async def select_v2(self, condition: TensorLike, x1: TensorLike, x2: TensorLike, *, backend: str = "auto") -> Array:
         """`x1` where `condition` holds, and otherwise `x2`.
 
@@ -1135,9 +1622,34 @@ class AsyncOps:
         got = await self._call("shape", {"x": x}, {"start": start, "end": end}, backend)
         return got["out"]
 
+    async def shift_left(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
+        """`x << y`, with broadcasting.
+
+        Bits that leave the dtype are lost. A `y` that is negative, or not below the dtype's width, shifts all bits out.
+        """
+        got = await self._call("shift_left", {"x": x, "y": y}, {}, backend)
+        return got["out"]
+
+    async def shift_right(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
+        """`x >> y`, with broadcasting.
+
+        A signed integer keeps its sign, so the result is rounded down. A `y` that is negative, or not below the dtype's
+        width, shifts all bits out.
+        """
+        got = await self._call("shift_right", {"x": x, "y": y}, {}, backend)
+        return got["out"]
+
     async def sigmoid(self, x: TensorLike, *, backend: str = "auto") -> Array:
         """`1 / (1 + exp(-x))`."""
         got = await self._call("sigmoid", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def sign(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """-1, 0 or 1, as `x` is negative, zero or positive.
+
+        NaN stays NaN.
+        """
+        got = await self._call("sign", {"x": x}, {}, backend)
         return got["out"]
 
     async def silu(self, x: TensorLike, *, backend: str = "auto") -> Array:
@@ -1154,6 +1666,14 @@ class AsyncOps:
         It is within 4 epsilons of the true value (1 for 16-bit floats) for every finite input. An infinity gives NaN.
         """
         got = await self._call("sin", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def sinh(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """The hyperbolic sine of `x`.
+
+        Overflow gives an infinity.
+        """
+        got = await self._call("sinh", {"x": x}, {}, backend)
         return got["out"]
 
     async def slice(
@@ -1340,6 +1860,30 @@ class AsyncOps:
         got = await self._call("squeeze_grad", {"x": x, "out_grad": out_grad}, {"axes": axes}, backend)
         return got["x_grad"]
 
+    async def strided_slice(
+        self,
+        x: TensorLike,
+        *,
+        axes: Sequence[int] = (),
+        starts: Sequence[int],
+        ends: Sequence[int],
+        strides: Sequence[int] = (),
+        backend: str = "auto",
+    ) -> Array:
+        """`x[starts[i]:ends[i]:strides[i]]` along each `axes[i]`.
+
+        Without `axes` the first axes are cut, and without `strides` each is 1. A negative bound counts from the end, and a
+        negative stride walks backward. As in ONNX, a bound outside the axis is moved to its edge, so a backward slice that
+        starts before the axis still holds the first element.
+        """
+        got = await self._call(
+            "strided_slice",
+            {"x": x},
+            {"axes": axes, "starts": starts, "ends": ends, "strides": strides},
+            backend,
+        )
+        return got["out"]
+
     async def sub(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
         """`x - y`, with broadcasting.
 
@@ -1356,6 +1900,14 @@ class AsyncOps:
         got = await self._call("sum", {"x": x}, {}, backend)
         return got["out"]
 
+    async def tan(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """The tangent of `x` in radians.
+
+        An infinity gives NaN.
+        """
+        got = await self._call("tan", {"x": x}, {}, backend)
+        return got["out"]
+
     async def tanh(self, x: TensorLike, *, backend: str = "auto") -> Array:
         """The hyperbolic tangent of `x`.
 
@@ -1363,6 +1915,29 @@ class AsyncOps:
         """
         got = await self._call("tanh", {"x": x}, {}, backend)
         return got["out"]
+
+    async def tile(self, x: TensorLike, *, repeats: Sequence[int], backend: str = "auto") -> Array:
+        """Whole copies of `x` side by side, `repeats[i]` of them along axis `i`."""
+        got = await self._call("tile", {"x": x}, {"repeats": repeats}, backend)
+        return got["out"]
+
+    async def top_k(
+        self,
+        x: TensorLike,
+        *,
+        k: int,
+        axis: int = -1,
+        largest: bool = True,
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+    ) -> results.TopK[Array]:
+        """The `k` largest elements of `x` along `axis`, largest first, and their indices.
+
+        Without `largest` they are the `k` smallest, smallest first. Equal elements keep their order, and NaN counts as
+        larger than any number. With a `k` of the whole axis, this is a stable sort.
+        """
+        got = await self._call("top_k", {"x": x}, {"k": k, "axis": axis, "largest": largest}, backend, outputs)
+        return results.TopK(got.get("values"), got.get("indices"))
 
     async def transfer_dtype(
         self,
@@ -1379,7 +1954,31 @@ class AsyncOps:
         got = await self._call("transfer_dtype", {"x": x}, {"out_dtype": out_dtype, "in_dtype": in_dtype}, backend)
         return got["out"]
 
-    async def transpose(self, x: TensorLike, *, perm: Sequence[int], backend: str = "auto") -> Array:
-        """`x` with its axes in the order `perm`: `out.shape[i] = x.shape[perm[i]]`."""
+    async def transpose(self, x: TensorLike, *, perm: Sequence[int] | None = None, backend: str = "auto") -> Array:
+        """`x` with its axes in the order `perm`: `out.shape[i] = x.shape[perm[i]]`.
+
+        Without `perm`, their order is reversed.
+        """
         got = await self._call("transpose", {"x": x}, {"perm": perm}, backend)
+        return got["out"]
+
+    async def trilu(self, x: TensorLike, *, k: int = 0, upper: bool = True, backend: str = "auto") -> Array:
+        """A triangle of each matrix in `x`, with zeros elsewhere.
+
+        Under `upper` it keeps the elements with `column - row >= k`, and otherwise those with `column - row <= k`.
+        """
+        got = await self._call("trilu", {"x": x}, {"k": k, "upper": upper}, backend)
+        return got["out"]
+
+    async def trunc(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """`x` rounded toward zero to a whole number.
+
+        The result is still a float. It keeps the sign of `x`, also when it is zero.
+        """
+        got = await self._call("trunc", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def unsqueeze(self, x: TensorLike, *, axes: Sequence[int], backend: str = "auto") -> Array:
+        """`x` with new axes of size 1, which stand at the places `axes` in the result."""
+        got = await self._call("unsqueeze", {"x": x}, {"axes": axes}, backend)
         return got["out"]

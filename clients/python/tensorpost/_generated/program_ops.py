@@ -17,12 +17,100 @@ class ProgramOps:
     def __init__(self, call: Callable[..., Any]) -> None:
         self._call = call
 
+    def abs(self, x: Value | TensorLike) -> Value:
+        """`|x|`.
+
+        The lowest signed integer has no opposite, and stays as it is.
+        """
+        got = self._call("abs", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def acos(self, x: Value | TensorLike) -> Value:
+        """The angle from 0 to pi whose cosine is `x`.
+
+        Outside [-1, 1] it is NaN.
+        """
+        got = self._call("acos", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def acosh(self, x: Value | TensorLike) -> Value:
+        """The inverse hyperbolic cosine of `x`.
+
+        Below 1 it is NaN.
+        """
+        got = self._call("acosh", {"x": x}, {}, {"out": None})
+        return got["out"]
+
     def add(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
         """`x + y`, with broadcasting.
 
         Integers wrap.
         """
         got = self._call("add", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def arange(self, *, start: float = 0, stop: float, step: float = 1, out_dtype: DTypeLike = "int64") -> Value:
+        """The vector `start`, `start + step`, `start + 2 * step`, ... up to but not including `stop`.
+
+        It has `ceil((stop - start) / step)` elements, or none if that is negative. Floats are computed in float64 and
+        rounded once, so no error builds up along the vector. For integers all three must be whole, and the values wrap.
+        """
+        got = self._call(
+            "arange",
+            {},
+            {"start": start, "stop": stop, "step": step, "out_dtype": out_dtype},
+            {"out": None},
+        )
+        return got["out"]
+
+    def argmax(self, x: Value | TensorLike, *, axis: int = -1, keep_dim: bool = False, last: bool = False) -> Value:
+        """The index of the largest element of `x` along `axis`.
+
+        Of equal elements the first wins, or under `last` the last. A NaN beats every number, as in NumPy. The axis may not
+        be empty. It vanishes, or stays with size 1 under `keep_dim`.
+        """
+        got = self._call("argmax", {"x": x}, {"axis": axis, "keep_dim": keep_dim, "last": last}, {"out": None})
+        return got["out"]
+
+    def argmin(self, x: Value | TensorLike, *, axis: int = -1, keep_dim: bool = False, last: bool = False) -> Value:
+        """The index of the smallest element of `x` along `axis`.
+
+        Of equal elements the first wins, or under `last` the last. A NaN beats every number, as in NumPy. The axis may not
+        be empty. It vanishes, or stays with size 1 under `keep_dim`.
+        """
+        got = self._call("argmin", {"x": x}, {"axis": axis, "keep_dim": keep_dim, "last": last}, {"out": None})
+        return got["out"]
+
+    def asin(self, x: Value | TensorLike) -> Value:
+        """The angle from -pi/2 to pi/2 whose sine is `x`.
+
+        Outside [-1, 1] it is NaN.
+        """
+        got = self._call("asin", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def asinh(self, x: Value | TensorLike) -> Value:
+        """The inverse hyperbolic sine of `x`.
+
+        It is finite for every finite `x`.
+        """
+        got = self._call("asinh", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def atan(self, x: Value | TensorLike) -> Value:
+        """The angle whose tangent is `x`.
+
+        It runs from -pi/2 to pi/2.
+        """
+        got = self._call("atan", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def atanh(self, x: Value | TensorLike) -> Value:
+        """The inverse hyperbolic tangent of `x`.
+
+        Outside [-1, 1] it is NaN.
+        """
+        got = self._call("atanh", {"x": x}, {}, {"out": None})
         return got["out"]
 
     def batch_norm(
@@ -49,6 +137,46 @@ class ProgramOps:
         )
         return got["y"]
 
+    def bitcast(self, x: Value | TensorLike, *, out_dtype: DTypeLike) -> Value:
+        """The bits of `x`, read as `out_dtype`.
+
+        The two dtypes must have the same width. Any byte but 0 is read as true.
+        """
+        got = self._call("bitcast", {"x": x}, {"out_dtype": out_dtype}, {"out": None})
+        return got["out"]
+
+    def bitwise_and(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x & y`, bit by bit, with broadcasting.
+
+        A bool counts as one bit.
+        """
+        got = self._call("bitwise_and", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def bitwise_not(self, x: Value | TensorLike) -> Value:
+        """`~x`: each bit flipped.
+
+        A bool counts as one bit.
+        """
+        got = self._call("bitwise_not", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def bitwise_or(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x | y`, bit by bit, with broadcasting.
+
+        A bool counts as one bit.
+        """
+        got = self._call("bitwise_or", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def bitwise_xor(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x ^ y`, bit by bit, with broadcasting.
+
+        A bool counts as one bit.
+        """
+        got = self._call("bitwise_xor", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
     def cast(self, x: Value | TensorLike, *, out_dtype: DTypeLike, in_dtype: DTypeLike | None = None) -> Value:
         """`x` converted to `out_dtype`.
 
@@ -57,6 +185,14 @@ class ProgramOps:
         bool it is `x != 0`. `in_dtype` is ignored, as in Paddle.
         """
         got = self._call("cast", {"x": x}, {"out_dtype": out_dtype, "in_dtype": in_dtype}, {"out": None})
+        return got["out"]
+
+    def ceil(self, x: Value | TensorLike) -> Value:
+        """`x` rounded up to a whole number.
+
+        The result is still a float. It keeps the sign of `x`, also when it is zero.
+        """
+        got = self._call("ceil", {"x": x}, {}, {"out": None})
         return got["out"]
 
     def concat(self, x: Sequence[Value | TensorLike], *, axis: int = 0) -> Value:
@@ -194,6 +330,39 @@ class ProgramOps:
         got = self._call("cos", {"x": x}, {}, {"out": None})
         return got["out"]
 
+    def cosh(self, x: Value | TensorLike) -> Value:
+        """The hyperbolic cosine of `x`.
+
+        Overflow gives an infinity.
+        """
+        got = self._call("cosh", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def cumprod(
+        self,
+        x: Value | TensorLike,
+        *,
+        axis: int = -1,
+        exclusive: bool = False,
+        reverse: bool = False,
+    ) -> Value:
+        """The running product of `x` along `axis`: `out[i] = x[0] * ... * x[i]`.
+
+        Under `exclusive` a product leaves out its own `x[i]`, so the first is 1. Under `reverse` the products run from the
+        end. Integers wrap.
+        """
+        got = self._call("cumprod", {"x": x}, {"axis": axis, "exclusive": exclusive, "reverse": reverse}, {"out": None})
+        return got["out"]
+
+    def cumsum(self, x: Value | TensorLike, *, axis: int = -1, exclusive: bool = False, reverse: bool = False) -> Value:
+        """The running sum of `x` along `axis`: `out[i] = x[0] + ... + x[i]`.
+
+        Under `exclusive` a sum leaves out its own `x[i]`, so the first is 0. Under `reverse` the sums run from the end.
+        Integers wrap.
+        """
+        got = self._call("cumsum", {"x": x}, {"axis": axis, "exclusive": exclusive, "reverse": reverse}, {"out": None})
+        return got["out"]
+
     def depthwise_conv2d(
         self,
         input: Value | TensorLike,
@@ -263,6 +432,22 @@ class ProgramOps:
         got = self._call("dequant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, {"out": None})
         return got["out"]
 
+    def div(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x / y` for integers, truncated toward zero as in C, with broadcasting.
+
+        Division by zero gives 0, and the lowest signed integer over -1 wraps. For floats, see `realdiv`.
+        """
+        got = self._call("div", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def drop_axes(self, x: Value | TensorLike, *, axes: Sequence[int]) -> Value:
+        """`x` without the axes in `axes`, each of which must have size 1.
+
+        Unlike that of `squeeze`, the rank of the result never depends on a size.
+        """
+        got = self._call("drop_axes", {"x": x}, {"axes": axes}, {"out": None})
+        return got["out"]
+
     def dynamic_quant(self, x: Value | TensorLike, *, asymmetric: bool = False) -> results.DynamicQuant[Value]:
         """Quantise each row of the last axis to int8, with a scale of its own.
 
@@ -291,12 +476,36 @@ class ProgramOps:
         got = self._call("equal", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
         return got["out"]
 
+    def erf(self, x: Value | TensorLike) -> Value:
+        """The error function of `x`.
+
+        It runs from -1 to 1.
+        """
+        got = self._call("erf", {"x": x}, {}, {"out": None})
+        return got["out"]
+
     def exp(self, x: Value | TensorLike) -> Value:
         """`e^x`.
 
         Overflow gives infinity.
         """
         got = self._call("exp", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def expand(self, x: Value | TensorLike, *, shape: Sequence[int | str]) -> Value:
+        """`x` broadcast with a tensor of the shape `shape`.
+
+        As in ONNX, both may grow: where `shape` has a 1, `x` keeps its size. Expanding a number fills a tensor with it.
+        """
+        got = self._call("expand", {"x": x}, {"shape": shape}, {"out": None})
+        return got["out"]
+
+    def expm1(self, x: Value | TensorLike) -> Value:
+        """`e^x - 1`, which keeps its digits for a tiny `x`.
+
+        Overflow gives an infinity.
+        """
+        got = self._call("expm1", {"x": x}, {}, {"out": None})
         return got["out"]
 
     def fc(
@@ -362,6 +571,14 @@ class ProgramOps:
         got = self._call("flatten_grad", {"x": x, "out_grad": out_grad}, {"axis": axis}, {"x_grad": None})
         return got["x_grad"]
 
+    def floor(self, x: Value | TensorLike) -> Value:
+        """`x` rounded down to a whole number.
+
+        The result is still a float. It keeps the sign of `x`, also when it is zero.
+        """
+        got = self._call("floor", {"x": x}, {}, {"out": None})
+        return got["out"]
+
     def gather(self, x: Value | TensorLike, index: Value | TensorLike, *, axis: int = 0) -> Value:
         """The slices of `x` along `axis` that `index` names: `out[a, i, b] = x[a, index[i], b]`.
 
@@ -369,6 +586,25 @@ class ProgramOps:
         the end. One out of range is an error.
         """
         got = self._call("gather", {"x": x, "index": index}, {"axis": axis}, {"out": None})
+        return got["out"]
+
+    def gather_elements(self, x: Value | TensorLike, index: Value | TensorLike, *, axis: int = 0) -> Value:
+        """For each element of `index`, the element of `x` that it names along `axis`: `out[a, i] = x[a, index[a, i]]`.
+
+        `index` has the rank of `x`, and is no larger along the other axes. A negative index counts from the end. One out
+        of range is an error.
+        """
+        got = self._call("gather_elements", {"x": x, "index": index}, {"axis": axis}, {"out": None})
+        return got["out"]
+
+    def gather_nd(self, x: Value | TensorLike, index: Value | TensorLike, *, batch_dims: int = 0) -> Value:
+        """The slices of `x` that the rows of `index` name: `out[i] = x[index[i, 0], index[i, 1], ...]`.
+
+        The last axis of `index` holds one place, and its other axes take the place of those of `x` that are indexed. The
+        first `batch_dims` axes are common to both, and are not indexed. A negative index counts from the end. One out of
+        range is an error.
+        """
+        got = self._call("gather_nd", {"x": x, "index": index}, {"batch_dims": batch_dims}, {"out": None})
         return got["out"]
 
     def gelu(self, x: Value | TensorLike, *, approximate: bool = False) -> Value:
@@ -388,6 +624,19 @@ class ProgramOps:
         NaN compares false with everything, true is greater than false, and integers compare exactly.
         """
         got = self._call("greater", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
+        return got["out"]
+
+    def greater_equal(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x >= y`, with broadcasting.
+
+        It is false if either is NaN. -0 equals 0, and integers compare exactly.
+        """
+        got = self._call("greater_equal", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def is_nan(self, x: Value | TensorLike) -> Value:
+        """Whether `x` is NaN."""
+        got = self._call("is_nan", {"x": x}, {}, {"out": None})
         return got["out"]
 
     def layer_norm(
@@ -424,12 +673,28 @@ class ProgramOps:
         got = self._call("less", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
         return got["out"]
 
+    def less_equal(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x <= y`, with broadcasting.
+
+        It is false if either is NaN. -0 equals 0, and integers compare exactly.
+        """
+        got = self._call("less_equal", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
     def log(self, x: Value | TensorLike) -> Value:
         """The natural logarithm of `x`.
 
         Zero gives minus infinity, and a negative number gives NaN.
         """
         got = self._call("log", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def log1p(self, x: Value | TensorLike) -> Value:
+        """`log(1 + x)`, which keeps its digits for a tiny `x`.
+
+        Below -1 it is NaN.
+        """
+        got = self._call("log1p", {"x": x}, {}, {"out": None})
         return got["out"]
 
     def logical_and(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
@@ -542,6 +807,15 @@ class ProgramOps:
         got = self._call("minimum", {"x": x, "y": y}, {}, {"out": None})
         return got["out"]
 
+    def mod(self, x: Value | TensorLike, y: Value | TensorLike, *, truncate: bool = False) -> Value:
+        """The remainder of `x / y`, with broadcasting.
+
+        It has the sign of `y`, as Python's `%` has. Under `truncate` it has the sign of `x`, as C's `%` and `fmod` have.
+        Division by zero gives NaN, or for integers 0.
+        """
+        got = self._call("mod", {"x": x, "y": y}, {"truncate": truncate}, {"out": None})
+        return got["out"]
+
     def mul(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
         """`x * y` element by element, with broadcasting.
 
@@ -565,6 +839,45 @@ class ProgramOps:
         The sign of a float zero flips. Unsigned integers and the lowest signed one wrap.
         """
         got = self._call("neg", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def nonzero(self, x: Value | TensorLike, *, count: int | str) -> Value:
+        """The places of the first `count` elements of `x` that are not zero, in C order, as `[rank, count]`.
+
+        If `x` has fewer, the remaining columns are -1. NaN counts as not zero. To get all in a program, feed `count` with
+        their number.
+        """
+        got = self._call("nonzero", {"x": x}, {"count": count}, {"out": None})
+        return got["out"]
+
+    def not_equal(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x != y`, with broadcasting.
+
+        It is true if either is NaN. -0 equals 0, and integers compare exactly.
+        """
+        got = self._call("not_equal", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def pad(
+        self,
+        x: Value | TensorLike,
+        value: Value | TensorLike | None = None,
+        *,
+        pads: Sequence[int | str],
+        axes: Sequence[int] = (),
+        mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
+    ) -> Value:
+        """A tensor of any rank, padded along `axes`, or along all axes if none are listed.
+
+        `pads` has the amount before each of those axes, and then the amount after each, as in ONNX. A negative amount
+        removes elements, before any are added. Padded by 2 and 2, `a b c` becomes:
+
+            constant:  v v a b c v v    where v is the one element of value, or 0
+            reflect:   c b a b c b a    it may turn several times
+            edge:      a a a b c c c
+            wrap:      b c a b c a b    it may wrap several times
+        """
+        got = self._call("pad", {"x": x, "value": value}, {"pads": pads, "axes": axes, "mode": mode}, {"out": None})
         return got["out"]
 
     def pad2d(
@@ -687,6 +1000,15 @@ class ProgramOps:
         )
         return got["x_grad"]
 
+    def pow(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x` to the power `y`, with broadcasting.
+
+        Floats follow C: a negative `x` with a fractional `y` gives NaN, and a `y` of 0 gives 1 even for NaN. Integers are
+        exact and wrap. With a negative `y` they are truncated toward zero, and 0 gives 0.
+        """
+        got = self._call("pow", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
     def prior_box(
         self,
         input: Value | TensorLike,
@@ -744,6 +1066,51 @@ class ProgramOps:
         offset is added before rounding. Ties go to even, the result is clipped to [-128, 127], and NaN gives 0.
         """
         got = self._call("quant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, {"out": None})
+        return got["out"]
+
+    def random_normal(
+        self,
+        *,
+        shape: Sequence[int | str],
+        mean: float = 0.0,
+        scale: float = 1.0,
+        seed: int = 0,
+        out_dtype: DTypeLike = "float32",
+    ) -> Value:
+        """Random numbers from the normal distribution with this `mean` and the standard deviation `scale`.
+
+        The same `seed` always gives the same values, so a program that is run twice repeats itself. They come from the
+        64-bit words of the PCG64 generator, seeded as by NumPy: each word gives `u = (word >> 11) / 2^53`.
+        Each result takes two, and is `mean + scale * sqrt(-2 * log(1 - u1)) * cos(2 * pi * u2)`.
+        """
+        got = self._call(
+            "random_normal",
+            {},
+            {"shape": shape, "mean": mean, "scale": scale, "seed": seed, "out_dtype": out_dtype},
+            {"out": None},
+        )
+        return got["out"]
+
+    def random_uniform(
+        self,
+        *,
+        shape: Sequence[int | str],
+        low: float = 0.0,
+        high: float = 1.0,
+        seed: int = 0,
+        out_dtype: DTypeLike = "float32",
+    ) -> Value:
+        """Random numbers spread evenly from `low` to `high`.
+
+        The same `seed` always gives the same values, so a program that is run twice repeats itself. They come from the
+        64-bit words of the PCG64 generator, seeded as by NumPy: each word gives `u = (word >> 11) / 2^53`. The result is `low + (high - low) * u`.
+        """
+        got = self._call(
+            "random_uniform",
+            {},
+            {"shape": shape, "low": low, "high": high, "seed": seed, "out_dtype": out_dtype},
+            {"out": None},
+        )
         return got["out"]
 
     def realdiv(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
@@ -835,6 +1202,26 @@ class ProgramOps:
         )
         return got["out"]
 
+    def reduce_prod(
+        self,
+        x: Value | TensorLike,
+        *,
+        dim: Sequence[int] = (0,),
+        keep_dim: bool = False,
+        reduce_all: bool = False,
+    ) -> Value:
+        """The product of `x` over the axes in `dim`, which are chosen as in `reduce_sum`.
+
+        Integers wrap, and an empty product is 1.
+        """
+        got = self._call(
+            "reduce_prod",
+            {"x": x},
+            {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all},
+            {"out": None},
+        )
+        return got["out"]
+
     def reduce_sum(
         self,
         x: Value | TensorLike,
@@ -907,24 +1294,32 @@ class ProgramOps:
         got = self._call("reorder", {"x": x}, {"format": format}, {"out": None})
         return got["out"]
 
-    def reshape(self, x: Value | TensorLike, *, shape: Sequence[int | str]) -> Value:
+    def reshape(self, x: Value | TensorLike, *, shape: Sequence[int | str], allowzero: int | None = None) -> Value:
         """`x` with its elements, in C order, given the shape `shape`.
 
         One entry may be -1, which stands for whatever is left. A 0 copies the size of `x` at that position, unless `x` is
-        empty, when it is a plain 0 and may not stand beside a -1.
+        empty, when it is a plain 0 and may not stand beside a -1. `allowzero` settles this as ONNX does, whether `x` is
+        empty or not: under 0 a 0 always copies, and under 1 it never does.
         """
-        got = self._call("reshape", {"x": x}, {"shape": shape}, {"out": None})
+        got = self._call("reshape", {"x": x}, {"shape": shape, "allowzero": allowzero}, {"out": None})
         return got["out"]
 
-    def reshape2(self, x: Value | TensorLike, *, shape: Sequence[int | str]) -> results.Reshape2[Value]:
+    def reshape2(
+        self,
+        x: Value | TensorLike,
+        *,
+        shape: Sequence[int | str],
+        allowzero: int | None = None,
+    ) -> results.Reshape2[Value]:
         """`x` with its elements, in C order, given the shape `shape`.
 
         One entry may be -1, which stands for whatever is left. A 0 copies the size of `x` at that position, unless `x` is
-        empty, when it is a plain 0 and may not stand beside a -1.
+        empty, when it is a plain 0 and may not stand beside a -1. `allowzero` settles this as ONNX does, whether `x` is
+        empty or not: under 0 a 0 always copies, and under 1 it never does.
 
         The second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read.
         """
-        got = self._call("reshape2", {"x": x}, {"shape": shape}, {"out": None, "xshape": None})
+        got = self._call("reshape2", {"x": x}, {"shape": shape, "allowzero": allowzero}, {"out": None, "xshape": None})
         return results.Reshape2(got.get("out"), got.get("xshape"))
 
     def reshape2_grad(
@@ -975,6 +1370,57 @@ class ProgramOps:
         )
         return got["out"]
 
+    def round(self, x: Value | TensorLike) -> Value:
+        """`x` rounded to the nearest whole number, with ties to the even one.
+
+        The result is still a float. It keeps the sign of `x`, also when it is zero.
+        """
+        got = self._call("round", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def scatter_elements(
+        self,
+        x: Value | TensorLike,
+        index: Value | TensorLike,
+        updates: Value | TensorLike,
+        *,
+        axis: int = 0,
+        reduction: Literal["none", "add", "mul", "max", "min"] = "none",
+    ) -> Value:
+        """`x` with `updates` written where `gather_elements` would read: `out[a, index[a, i]] = updates[a, i]`.
+
+        With the `reduction` "none" an update replaces the element, and where two meet the later one wins. With another it is
+        added to the element, multiplied with it or compared with it, and a NaN stays. Integers wrap.
+        """
+        got = self._call(
+            "scatter_elements",
+            {"x": x, "index": index, "updates": updates},
+            {"axis": axis, "reduction": reduction},
+            {"out": None},
+        )
+        return got["out"]
+
+    def scatter_nd(
+        self,
+        x: Value | TensorLike,
+        index: Value | TensorLike,
+        updates: Value | TensorLike,
+        *,
+        reduction: Literal["none", "add", "mul", "max", "min"] = "none",
+    ) -> Value:
+        """`x` with `updates` written where `gather_nd` would read: `out[index[i, 0], index[i, 1], ...] = updates[i]`.
+
+        With the `reduction` "none" an update replaces the element, and where two meet the later one wins. With another it is
+        added to the element, multiplied with it or compared with it, and a NaN stays. Integers wrap.
+        """
+        got = self._call(
+            "scatter_nd",
+            {"x": x, "index": index, "updates": updates},
+            {"reduction": reduction},
+            {"out": None},
+        )
+        return got["out"]
+
     def select_v2(self, condition: Value | TensorLike, x1: Value | TensorLike, x2: Value | TensorLike) -> Value:
         """`x1` where `condition` holds, and otherwise `x2`.
 
@@ -1015,9 +1461,34 @@ class ProgramOps:
         got = self._call("shape", {"x": x}, {"start": start, "end": end}, {"out": None})
         return got["out"]
 
+    def shift_left(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x << y`, with broadcasting.
+
+        Bits that leave the dtype are lost. A `y` that is negative, or not below the dtype's width, shifts all bits out.
+        """
+        got = self._call("shift_left", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
+    def shift_right(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+        """`x >> y`, with broadcasting.
+
+        A signed integer keeps its sign, so the result is rounded down. A `y` that is negative, or not below the dtype's
+        width, shifts all bits out.
+        """
+        got = self._call("shift_right", {"x": x, "y": y}, {}, {"out": None})
+        return got["out"]
+
     def sigmoid(self, x: Value | TensorLike) -> Value:
         """`1 / (1 + exp(-x))`."""
         got = self._call("sigmoid", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def sign(self, x: Value | TensorLike) -> Value:
+        """-1, 0 or 1, as `x` is negative, zero or positive.
+
+        NaN stays NaN.
+        """
+        got = self._call("sign", {"x": x}, {}, {"out": None})
         return got["out"]
 
     def silu(self, x: Value | TensorLike) -> Value:
@@ -1034,6 +1505,14 @@ class ProgramOps:
         It is within 4 epsilons of the true value (1 for 16-bit floats) for every finite input. An infinity gives NaN.
         """
         got = self._call("sin", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def sinh(self, x: Value | TensorLike) -> Value:
+        """The hyperbolic sine of `x`.
+
+        Overflow gives an infinity.
+        """
+        got = self._call("sinh", {"x": x}, {}, {"out": None})
         return got["out"]
 
     def slice(
@@ -1202,6 +1681,29 @@ class ProgramOps:
         got = self._call("squeeze_grad", {"x": x, "out_grad": out_grad}, {"axes": axes}, {"x_grad": None})
         return got["x_grad"]
 
+    def strided_slice(
+        self,
+        x: Value | TensorLike,
+        *,
+        axes: Sequence[int] = (),
+        starts: Sequence[int | str],
+        ends: Sequence[int | str],
+        strides: Sequence[int] = (),
+    ) -> Value:
+        """`x[starts[i]:ends[i]:strides[i]]` along each `axes[i]`.
+
+        Without `axes` the first axes are cut, and without `strides` each is 1. A negative bound counts from the end, and a
+        negative stride walks backward. As in ONNX, a bound outside the axis is moved to its edge, so a backward slice that
+        starts before the axis still holds the first element.
+        """
+        got = self._call(
+            "strided_slice",
+            {"x": x},
+            {"axes": axes, "starts": starts, "ends": ends, "strides": strides},
+            {"out": None},
+        )
+        return got["out"]
+
     def sub(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
         """`x - y`, with broadcasting.
 
@@ -1218,6 +1720,14 @@ class ProgramOps:
         got = self._call("sum", {"x": x}, {}, {"out": None})
         return got["out"]
 
+    def tan(self, x: Value | TensorLike) -> Value:
+        """The tangent of `x` in radians.
+
+        An infinity gives NaN.
+        """
+        got = self._call("tan", {"x": x}, {}, {"out": None})
+        return got["out"]
+
     def tanh(self, x: Value | TensorLike) -> Value:
         """The hyperbolic tangent of `x`.
 
@@ -1225,6 +1735,32 @@ class ProgramOps:
         """
         got = self._call("tanh", {"x": x}, {}, {"out": None})
         return got["out"]
+
+    def tile(self, x: Value | TensorLike, *, repeats: Sequence[int | str]) -> Value:
+        """Whole copies of `x` side by side, `repeats[i]` of them along axis `i`."""
+        got = self._call("tile", {"x": x}, {"repeats": repeats}, {"out": None})
+        return got["out"]
+
+    def top_k(
+        self,
+        x: Value | TensorLike,
+        *,
+        k: int | str,
+        axis: int = -1,
+        largest: bool = True,
+    ) -> results.TopK[Value]:
+        """The `k` largest elements of `x` along `axis`, largest first, and their indices.
+
+        Without `largest` they are the `k` smallest, smallest first. Equal elements keep their order, and NaN counts as
+        larger than any number. With a `k` of the whole axis, this is a stable sort.
+        """
+        got = self._call(
+            "top_k",
+            {"x": x},
+            {"k": k, "axis": axis, "largest": largest},
+            {"values": None, "indices": None},
+        )
+        return results.TopK(got.get("values"), got.get("indices"))
 
     def transfer_dtype(
         self,
@@ -1240,7 +1776,31 @@ class ProgramOps:
         got = self._call("transfer_dtype", {"x": x}, {"out_dtype": out_dtype, "in_dtype": in_dtype}, {"out": None})
         return got["out"]
 
-    def transpose(self, x: Value | TensorLike, *, perm: Sequence[int]) -> Value:
-        """`x` with its axes in the order `perm`: `out.shape[i] = x.shape[perm[i]]`."""
+    def transpose(self, x: Value | TensorLike, *, perm: Sequence[int] | None = None) -> Value:
+        """`x` with its axes in the order `perm`: `out.shape[i] = x.shape[perm[i]]`.
+
+        Without `perm`, their order is reversed.
+        """
         got = self._call("transpose", {"x": x}, {"perm": perm}, {"out": None})
+        return got["out"]
+
+    def trilu(self, x: Value | TensorLike, *, k: int = 0, upper: bool = True) -> Value:
+        """A triangle of each matrix in `x`, with zeros elsewhere.
+
+        Under `upper` it keeps the elements with `column - row >= k`, and otherwise those with `column - row <= k`.
+        """
+        got = self._call("trilu", {"x": x}, {"k": k, "upper": upper}, {"out": None})
+        return got["out"]
+
+    def trunc(self, x: Value | TensorLike) -> Value:
+        """`x` rounded toward zero to a whole number.
+
+        The result is still a float. It keeps the sign of `x`, also when it is zero.
+        """
+        got = self._call("trunc", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def unsqueeze(self, x: Value | TensorLike, *, axes: Sequence[int]) -> Value:
+        """`x` with new axes of size 1, which stand at the places `axes` in the result."""
+        got = self._call("unsqueeze", {"x": x}, {"axes": axes}, {"out": None})
         return got["out"]

@@ -66,3 +66,8 @@ class SoftmaxWithCrossEntropy(NamedTuple, Generic[T]):
 class Squeeze2(NamedTuple, Generic[T]):
     out: T
     xshape: T
+
+
+class TopK(NamedTuple, Generic[T]):
+    values: T
+    indices: T
