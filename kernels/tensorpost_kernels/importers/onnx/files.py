@@ -1,0 +1,120 @@
+"""From a model's files to its message and its arrays."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from tensorpost_tensors.dims import check_shape
+from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, DType
+from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote
+from tensorpost_tensors.onnx_files import HEAD_BYTES, MissingExternalData, external_file, looks_like_onnx, mistaken_file
+
+from .values import Refusal
+
+_PACKED = ("int4", "uint4", "float4_e2m1fn")
+
+
+def dtype_of(code: int) -> DType:
+    """Our name for one of ONNX's element types."""
+    if code not in onnx.helper.get_all_tensor_dtypes():
+        raise Refusal(f"there is no element type {code}")
+    if (dtype := NAMES.get(onnx.helper.tensor_dtype_to_np_dtype(code))) is None:
+        raise Refusal(f"tensors of {onnx.TensorProto.DataType.Name(code).lower()} are not supported")
+    return dtype
+
+
+def parse(source: bytes | memoryview | Path) -> onnx.ModelProto:
+    subject = str(source) if isinstance(source, Path) else "the file"
+    data = source.read_bytes() if isinstance(source, Path) else source
+    head = bytes(data[:HEAD_BYTES])
+    if mistake := mistaken_file(head):
+        raise MalformedBody(f"{subject} is {mistake}", code="not_a_model")
+    try:
+        model = onnx.ModelProto.FromString(data)  # type: ignore[arg-type]
+    except DecodeError:
+        model = onnx.ModelProto()
+    if model.HasField("graph") and model.opset_import:
+        return model
+    if looks_like_onnx(head):
+        detail = f"an ONNX model that is cut short (truncated) or damaged: it has {len(data)} bytes. Copy it again."
+    else:
+        detail = f"not an ONNX model: it starts with {head[:16]!r}." if head else "empty, and so not an ONNX model."
+    raise MalformedBody(f"{subject} is {detail}", code="not_a_model")
+
+
+class Tensors:
+    """Reads a model's tensors. Those with external data are views of its files, which are all found first."""
+
+    def __init__(self, model: onnx.ModelProto, path: Path | None, external: Mapping[str, Sequence[Array]]) -> None:
+        nodes = [node for function in model.functions for node in function.node]
+        tensors = [*_graph_tensors(model.graph), *_node_tensors(nodes)]
+        locations = dict.fromkeys(_placement(each).get("location", "") for each in tensors if _is_external(each))
+        self._files = dict(external)
+        if path:
+            self._files |= {location: [_mapped(external_file(path, location))] for location in locations}
+        if missing := [location for location in locations if location not in self._files]:
+            raise MissingExternalData.of(missing)
+
+    def array(self, tensor: onnx.TensorProto) -> Array:
+        dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
+        try:
+            if min(shape, default=0) < 0:
+                raise ValueError("a size is negative")
+            check_shape(shape, f"the tensor {quote(tensor.name)}")
+            if not _is_external(tensor):
+                return onnx.numpy_helper.to_array(tensor)
+            count = math.prod(shape)
+            data = self._bytes(_placement(tensor), -(-count // 2) if dtype in _PACKED else count * NUMPY[dtype].itemsize)
+            if dtype in _PACKED:
+                inline = onnx.TensorProto(data_type=tensor.data_type, dims=shape, raw_data=data.tobytes())
+                return onnx.numpy_helper.to_array(inline)
+            return np.require(data.view(NUMPY[dtype]).reshape(shape), requirements="A")
+        except InvalidRequest:
+            raise
+        except (ValueError, TypeError) as error:
+            raise Refusal(f"the data of {quote(tensor.name)} does not fit {dtype} {list(shape)}: {error}") from None
+
+    def _bytes(self, placement: Mapping[str, str], length: int) -> Array:
+        location, start = placement.get("location", ""), int(placement.get("offset", 0))
+        if start < 0 or int(placement.get("length", 0)) not in (0, length):
+            raise ValueError(f"it is said to have {placement.get('length')} bytes from {start} on")
+        parts, pieces = self._files[location], []
+        if start + length > (total := sum(part.size for part in parts)):
+            mistake = mistaken_file(parts[0][:HEAD_BYTES].tobytes()) if parts else None
+            detail = mistake or f"cut short: it has {total} bytes, but needs {start + length} or more. Copy it again."
+            raise InvalidRequest(f"the external data {quote(location)} is {detail}", code="invalid_model")
+        for part in parts:
+            if (piece := part[max(start, 0) : max(start + length, 0)]).size:
+                pieces.append(piece)
+            start -= part.size
+        return pieces[0] if len(pieces) == 1 else np.concatenate([np.empty(0, np.uint8), *pieces])
+
+
+def _mapped(path: Path) -> Array:
+    return np.asarray(np.memmap(path, mode="r")) if path.stat().st_size else np.empty(0, np.uint8)
+
+
+def _is_external(tensor: onnx.TensorProto) -> bool:
+    return bool(tensor.data_location == onnx.TensorProto.EXTERNAL)
+
+
+def _placement(tensor: onnx.TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
+
+
+def _graph_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    yield from _node_tensors(graph.node)
+
+
+def _node_tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
+    for node in nodes:
+        for attribute in node.attribute:
+            if attribute.type == onnx.AttributeProto.TENSOR:
+                yield attribute.t
+            elif attribute.type == onnx.AttributeProto.GRAPH:
+                yield from _graph_tensors(attribute.g)
