@@ -5,7 +5,9 @@ import re
 import time
 from functools import lru_cache
 
+from fastapi import FastAPI
 from fastapi.routing import APIRoute
+from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tensorpost_kernels.runtime.jobs import Cancelled
@@ -24,6 +26,8 @@ from .web.replies import Reply
 from .worker import Worker
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
+_DOCS_PATHS, _DOCS_FILES = ("/", "/docs", "/openapi.json"), "/docs/static/"
+_OWN_ROUTES = {id(route) for route in ROUTES}
 _OPEN_WHILE_DRAINING = ("/healthz", "/v2/health/live", "/metrics")
 _CALLER_LEFT = 499  # for logs and metrics only, as in nginx
 _LONGEST_PATH = 1024
@@ -67,14 +71,21 @@ class Gateway:
 
     async def _answer(self, exchange: Exchange, path: str, route: APIRoute | None, parameters: dict[str, str]) -> int:
         try:
-            is_docs = route is None and (path in ("/", "/docs", "/openapi.json") or path.startswith("/docs/"))
+            is_docs = route is None and (path in _DOCS_PATHS or path.startswith(_DOCS_FILES))
             if self.guard.is_preflight(exchange):
                 reply = replies.NO_CONTENT
             else:
                 self.guard.check(exchange, public=is_docs or path in _HEALTH_PATHS)
-                if is_docs:
-                    return await self._serve_docs(exchange, path)
-                reply = await self._call(exchange, path, route, parameters)
+                if is_docs and exchange.scope["method"] not in ("GET", "HEAD"):
+                    raise _wrong_method(exchange, path, ["GET"])
+                if route is None and not _is_added(exchange.scope.get("app", self.app), exchange.scope):
+                    raise self._no_route(exchange, path)
+                if self.worker.draining and path not in _OPEN_WHILE_DRAINING:
+                    detail = "the server is shutting down. Nothing was changed. Try again soon."
+                    raise Unavailable(detail, code="shutting_down")
+                if route is None:
+                    return await self._pass_on(exchange, path, is_docs=is_docs)
+                reply = await _call(exchange, route, parameters)
         except Cancelled:
             raise
         except Exception as error:
@@ -84,31 +95,19 @@ class Gateway:
         await replies.send(exchange, reply)
         return reply.status
 
-    async def _call(self, exchange: Exchange, path: str, route: APIRoute | None, parameters: dict[str, str]) -> Reply:
-        if route is None:
-            raise self._no_route(exchange, path)
-        if self.worker.draining and path not in _OPEN_WHILE_DRAINING:
-            raise Unavailable("the server is shutting down. Nothing was changed. Try again soon.", code="shutting_down")
-        if exchange.scope["query_string"]:
-            check_query(route, exchange.query)
-            replies.wants_base64(exchange)  # a slip here must not surface after something was stored
-        result = await route.endpoint(exchange, **parameters)
-        return result if isinstance(result, Reply) else replies.encode(exchange, result)
-
-    async def _serve_docs(self, exchange: Exchange, path: str) -> int:
+    async def _pass_on(self, exchange: Exchange, path: str, *, is_docs: bool) -> int:
+        """Let FastAPI answer. A file that the docs lack gets our own kind of 404."""
         status = _CALLER_LEFT
 
         async def send(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
-                status, message["headers"] = message["status"], [*message["headers"], *exchange.reply_headers]
-            if status != 404:
+                status, message["headers"] = message["status"], [*message.get("headers", ()), *exchange.reply_headers]
+            if not (is_docs and status == 404):
                 await exchange.send(message)
 
-        if exchange.scope["method"] not in ("GET", "HEAD"):
-            raise _wrong_method(exchange, path, ["GET"])
         await self.app(exchange.scope, exchange.receive, send)
-        if status == 404:
+        if is_docs and status == 404:
             raise self._no_route(exchange, path)
         return status
 
@@ -138,6 +137,19 @@ class Gateway:
                 "sent_bytes": exchange.sent_bytes,
             }
             log_request(fields)
+
+
+async def _call(exchange: Exchange, route: APIRoute, parameters: dict[str, str]) -> Reply:
+    if exchange.scope["query_string"]:
+        check_query(route, exchange.query)
+        replies.wants_base64(exchange)  # a slip here must not surface after something was stored
+    result = await route.endpoint(exchange, **parameters)
+    return result if isinstance(result, Reply) else replies.encode(exchange, result)
+
+
+def _is_added(app: FastAPI, scope: Scope) -> bool:
+    """Whether a route that is not in `ROUTES` takes the request: the docs, or one that the app's owner added."""
+    return any(route.matches(scope)[0] is Match.FULL for route in app.routes if id(route) not in _OWN_ROUTES)
 
 
 def _wrong_method(exchange: Exchange, path: str, methods: list[str]) -> MethodNotAllowed:

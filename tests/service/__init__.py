@@ -42,7 +42,8 @@ def output(reply, name="out"):
 
 def problem(reply, status, code=None):
     """The reply's problem document, checked to be one."""
-    assert (reply.status_code, reply.headers["content-type"]) == (status, "application/problem+json"), reply.text
+    media_type = "application/json" if reply.url.path.startswith("/v2") else "application/problem+json"
+    assert (reply.status_code, reply.headers["content-type"]) == (status, media_type), reply.text
     document = reply.json()
     assert document["status"] == status and document["title"] and document["detail"]
     assert document["code"] == (code or document["code"]), document

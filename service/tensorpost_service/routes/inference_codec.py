@@ -1,12 +1,13 @@
 """The bodies of the Open Inference Protocol: a JSON header, and after it the bytes of each binary tensor."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tensorpost_tensors import buffers
 from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.dims import whole_number
-from tensorpost_tensors.dtypes import ALL, NAMES, Array, DType, read_dtype
+from tensorpost_tensors.dtypes import ALL, FLOATS, NAMES, Array, DType, read_dtype
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote
 from tensorpost_tensors.names import Names, as_map
 from tensorpost_tensors.values import bytes_of
@@ -22,6 +23,10 @@ DATATYPES: dict[DType, str] = {dtype: dtype.replace("bfloat", "bf").replace("flo
 
 _REQUEST_KEYS = keys_of(V2Request)
 _TENSOR_KEYS = Names("tensor key", V2Tensor.__annotations__)
+_CLIENTS_OWN = {  # parameters that Triton's and MLServer's clients add, which are never attributes
+    "binary_data_output", "content_type", "headers", "priority", "sequence_end", "sequence_id", "sequence_start",
+    "timeout",
+}  # fmt: skip
 _MISSING_EXTENSIONS = ("classification", "shared_memory_region")
 _TEXT_BYTES_PER_VALUE = 64  # its digits, in the pieces and again once they are joined
 
@@ -63,6 +68,7 @@ def _parse(header: object, body: memoryview, position: int) -> Request:
     request = _REQUEST_KEYS.rekey(header)
     if not isinstance(request.get("id"), str | None):
         raise InvalidRequest(f"expected text, but got {quote(request['id'])}.", "id")
+    options = as_map(request.get("parameters"), "parameters")
     aligner = buffers.Aligner(body)
     inputs: dict[str, Any] = {}
     for name, (entry, parameters, field) in _entries(request, "inputs").items():
@@ -74,16 +80,18 @@ def _parse(header: object, body: memoryview, position: int) -> Request:
                 raise InvalidRequest(f"{detail} Give a size within that, and no data.", field, code="invalid_data")
             data, position = aligner.view(position, nbytes), position + nbytes
         dtype = read_dtype(entry.get("datatype"), f"{field}.datatype")
+        if isinstance(data, list) and dtype in FLOATS and {**options, **parameters}.get("content_type"):
+            data = [math.nan if value is None else value for value in data]  # as MLServer's codecs write it
         inputs[name] = {"dtype": dtype, "shape": entry.get("shape"), "data": data}
     if position != len(body):
         detail = f"{len(body) - position} bytes of the body belong to no input. Check each binary_data_size."
         raise InvalidRequest(detail, "inputs", code="invalid_data")
     aligner.move()
 
-    options = as_map(request.get("parameters"), "parameters")
     binary = bool(options.get("binary_data_output"))
     outputs = {name: bool(own.get("binary_data", binary)) for name, (_, own, _) in _entries(request, "outputs").items()}
-    return Request(request.get("id"), options, inputs, outputs, binary)
+    ours = {key: value for key, value in options.items() if key not in _CLIENTS_OWN and not key.startswith("triton_")}
+    return Request(request.get("id"), ours, inputs, outputs, binary)
 
 
 def _entries(request: Mapping[str, Any], key: str) -> dict[str, tuple[Mapping[str, Any], Mapping[str, Any], str]]:

@@ -22,22 +22,21 @@ from tensorpost_tensors.values import Formatted
 from ..store import check_name
 from ..web.exchange import Current, Exchange
 from .documents import open_inference as documents
-from .inference_codec import DATATYPES, Output, Request, read_request, write_reply
+from .inference_codec import Output, Request, read_request, write_reply
+from .inference_models import VERSION, Model, model_config, model_metadata, name_lone_input
 from .openapi import ModelName, ModelVersion, documented
-from .operators import describe, use_operator
+from .operators import use_operator
 from .programs import load_program, prepare_run
 from .refs import MAX_PAGE, on_store
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
-Model = Operator | Program
 
-_VERSION = "1"
-_RESERVED = {"sequence_id", "sequence_start", "sequence_end", "priority", "timeout", "headers", "binary_data_output"}
+_OWN_PREFIX = "tensorpost."
 _LIST_ITEM = re.compile(r"(.+)\.([0-9]{1,9})")
 _BINARY = ["application/octet-stream"]
-_documented = partial(documented, reply_types=[*_BINARY, "application/msgpack"], body_types=_BINARY)
+_documented = partial(documented, reply_types=[*_BINARY, "application/msgpack"], body_types=_BINARY, problem_type="application/json")
 
 
 def _model_route(method: str, suffix: str, reply: object, body: object = None) -> Callable[[Endpoint], Endpoint]:
@@ -45,8 +44,8 @@ def _model_route(method: str, suffix: str, reply: object, body: object = None) -
 
     def add(endpoint: Endpoint) -> Endpoint:
         async def versioned(exchange: Current, name: ModelName, version: ModelVersion) -> Any:
-            if version != _VERSION:
-                raise NotFound(f"a model has only version {_VERSION}, not {quote(version)}.", code="unknown_version")
+            if version != VERSION:
+                raise NotFound(f"a model has only version {VERSION}, not {quote(version)}.", code="unknown_version")
             return await endpoint(exchange, name)
 
         options = {"methods": [method], "description": endpoint.__doc__, **_documented(reply, body)}
@@ -64,6 +63,9 @@ async def _find_model(exchange: Exchange, name: str) -> Model:
             return load_program(exchange.worker, name)
         return None
 
+    if name.startswith(_OWN_PREFIX):  # nothing hides these, so they need no store
+        with contextlib.suppress(NotFound):
+            return use_operator(exchange, name)
     with contextlib.suppress(InvalidRequest):  # no program can have this name
         check_name(name, "name")
         if program := await on_store(exchange, find_program):
@@ -76,85 +78,54 @@ async def _find_model(exchange: Exchange, name: str) -> Model:
 
 
 @router.get("", **_documented(documents.V2Server))
-async def describe_server(exchange: Current) -> Any:
+async def describe_server(exchange: Current) -> documents.V2Server:
     """The server's name, version and extensions."""
     extensions = ["binary_tensor_data", "parameters", "model_configuration"]
     return {"name": "tensorpost", "version": __version__, "extensions": extensions}
 
 
 @router.get("/health/live", **_documented(documents.V2Status))
-async def check_server_live(exchange: Current) -> Any:
+async def check_server_live(exchange: Current) -> documents.V2Status:
     """As /healthz, but it needs the key."""
     return {"live": True}
 
 
 @router.get("/health/ready", **_documented(documents.V2Status))
-async def check_server_ready(exchange: Current) -> Any:
+async def check_server_ready(exchange: Current) -> documents.V2Status:
     """As /readyz, but it needs the key."""
     return {"ready": True}
 
 
 @router.post("/repository/index", **_documented(list[documents.V2IndexEntry]))
-async def list_models(exchange: Current) -> Any:
+async def list_models(exchange: Current) -> list[documents.V2IndexEntry]:
     """Every operator and stored program."""
     names = set(OPERATORS)
     after: str | None = ""
     while after is not None:
         page, after = await on_store(exchange, partial(exchange.worker.store.list_programs, after, MAX_PAGE))
         names.update(page)
-    return [{"name": name, "version": _VERSION, "state": "READY", "reason": ""} for name in sorted(names)]
+    return [{"name": name, "version": VERSION, "state": "READY", "reason": ""} for name in sorted(names)]
 
 
 @_model_route("GET", "/ready", documents.V2Status)
-async def check_model_ready(exchange: Current, name: ModelName) -> Any:
+async def check_model_ready(exchange: Current, name: ModelName) -> documents.V2Status:
     """200 if there is such a model."""
     await _find_model(exchange, name)
     return {"name": name, "ready": True}
 
 
 @_model_route("GET", "", documents.V2Model)
-async def describe_model(exchange: Current, name: ModelName) -> Any:
-    """A model's inputs and outputs. An operator shows one of its signatures, and takes any rank."""
+async def describe_model(exchange: Current, name: ModelName) -> documents.V2Model:
+    """A model's required inputs, and its outputs. An operator shows one of its signatures, and takes any rank."""
     model = await _find_model(exchange, name)
-    tensors = await exchange.check(partial(_tensors_of, model), brief=False)
-    platform = "tensorpost_operator" if isinstance(model, Operator) else "tensorpost_program"
-    return {"name": name, "versions": [_VERSION], "platform": platform, **tensors}
+    return await exchange.check(partial(model_metadata, name, model), brief=False)
 
 
 @_model_route("GET", "/config", documents.V2Config)
-async def get_model_config(exchange: Current, name: ModelName) -> Any:
-    """A model's inputs and outputs, as Triton's configuration has them."""
-    described = await describe_model(exchange, name)
-    sides = {
-        side: [
-            {"name": tensor["name"], "data_type": f"TYPE_{tensor['datatype']}", "dims": tensor["shape"]}
-            for tensor in described[f"{side}s"]
-        ]
-        for side in ("input", "output")
-    }
-    return {"name": name, "platform": described["platform"], "backend": "tensorpost", "max_batch_size": 0, **sides}
-
-
-def _tensors_of(model: Model) -> dict[str, list[dict[str, Any]]]:
-    def entry(name: str, dtype: Any, shape: list[object]) -> dict[str, Any]:
-        sizes = [dim if isinstance(dim, int) else -1 for dim in shape]
-        return {"name": name, "datatype": DATATYPES[dtype], "shape": sizes}
-
-    sides = ("inputs", "outputs")
-    if isinstance(model, Program):
-        specs = model.describe()
-        return {
-            side: [entry(name, spec["dtype"], spec["shape"]) for name, spec in specs[side].items()] for side in sides
-        }
-    described = describe(model)
-    usual = max(described["signatures"], key=lambda signature: [*signature["inputs"].values()].count("float32"))
-    return {
-        side: [
-            entry(port["name"] + ".0" * (port["kind"] == "list"), usual[side][port["name"]], [None])
-            for port in described[side]
-        ]
-        for side in sides
-    }
+async def get_model_config(exchange: Current, name: ModelName) -> documents.V2Config:
+    """A model's inputs and outputs, as Triton's configuration has them. The optional inputs are here too."""
+    model = await _find_model(exchange, name)
+    return await exchange.check(partial(model_config, name, model), brief=False)
 
 
 @_model_route("POST", "/infer", documents.V2Reply, body=documents.V2Request)
@@ -162,7 +133,8 @@ async def run_model(exchange: Current, name: ModelName) -> Any:
     """Run a model. The request's parameters are an operator's attributes, and `backend`."""
     request = await read_request(exchange)
     model = await _find_model(exchange, name)
-    attrs = {key: value for key, value in request.parameters.items() if key not in _RESERVED and key[:7] != "triton_"}
+    request = name_lone_input(request, model)
+    attrs = dict(request.parameters)
     backend = attrs.pop("backend", None)
     if isinstance(model, Operator):
         job, places = await exchange.check(partial(_prepare_operator, model, request, attrs, backend))
@@ -173,13 +145,14 @@ async def run_model(exchange: Current, name: ModelName) -> Any:
         job = await exchange.check(
             partial(prepare_run, model, cache_bytes, request.inputs, backend, wanted), brief=False
         )
-        places = {name: (name, 0) for name in job.outputs}
+        places = {}
     results = await exchange.run(job)
+    places = places or {name: (name, 0) for name in results}
     outputs = [
         _output(label, each(results[output])[index], request.outputs.get(label, request.binary_by_default))
         for label, (output, index) in places.items()
     ]
-    heading = {"model_name": name, "model_version": _VERSION, "parameters": {"backend": job.backend}}
+    heading = {"model_name": name, "model_version": VERSION, "parameters": {"backend": job.backend}}
     return await write_reply(exchange, heading | ({} if request.id is None else {"id": request.id}), outputs)
 
 

@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 import httptools
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from tensorpost_kernels.runtime.machine import threads
@@ -105,7 +106,7 @@ class BoundedProtocol(HttpToolsProtocol):
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._active = cycle
         self._writes.cycle, cycle.transport = cycle, self._writes  # type: ignore[assignment]
-        super()._start_asgi_task(cycle, app)
+        super()._start_asgi_task(cycle, _without_chunks(app, cycle) if cycle.scope["http_version"] == "1.0" else app)
 
     def _should_upgrade(self) -> bool:
         return True  # so that uvicorn leaves the request to `_decline_upgrade`
@@ -231,6 +232,25 @@ class _Writes:
         if not more_follows or len(data) > _READ_BYTES or len(self.held) > 2:
             held, self.held = self.held, []
             self.writelines(held)
+
+
+def _without_chunks(app: ASGIApp, cycle: RequestResponseCycle) -> ASGIApp:
+    """HTTP/1.0 has no chunks, so a reply of unknown length ends with the connection."""
+
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        is_sized = True
+
+        async def send_plainly(message: Message) -> None:
+            nonlocal is_sized
+            if "headers" in message and b"content-length" not in dict(message["headers"]):
+                is_sized = cycle.chunked_encoding = False
+            if not is_sized:
+                cycle.expected_content_length = len(message.get("body", b""))
+            await send(message)
+
+        await app(scope, receive, send_plainly)
+
+    return call
 
 
 def _headers_too_large() -> HeadersTooLarge:

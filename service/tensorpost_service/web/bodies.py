@@ -32,6 +32,8 @@ _LIGHT_BODY_BYTES = 4 * 2**20
 _LIGHT_JSON_BYTES = 16 * 1024
 _LIGHT_STRUCTURE_BYTES = 64 * 1024
 _INFLATE_STEP_BYTES = 256 * 1024
+_PACKED_STEP_BYTES = 16 * 1024  # zlib copies what it has not used at each call
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 Body = bytes | memoryview
 IsJson = Callable[[Body], bool]
@@ -182,15 +184,17 @@ async def _inflate(exchange: Exchange, packed: Body, is_json: IsJson) -> Body:
 
 
 def _inflated(packed: Body) -> Iterator[bytes]:
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # either header: gzip's or zlib's
+    """A gzip body may be several members, one after another."""
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
     try:
-        for start in range(0, len(packed), _INFLATE_STEP_BYTES):
-            pending = packed[start : start + _INFLATE_STEP_BYTES]
-            while (piece := inflater.decompress(pending, _INFLATE_STEP_BYTES)) and not inflater.unused_data:
-                yield piece
-                pending = inflater.unconsumed_tail
-            if inflater.unused_data:
-                raise zlib.error("bytes follow its end")
+        for start in range(0, len(packed), _PACKED_STEP_BYTES):
+            pending = packed[start : start + _PACKED_STEP_BYTES]
+            while pending:
+                if inflater.eof:
+                    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+                if piece := inflater.decompress(pending, _INFLATE_STEP_BYTES):
+                    yield piece
+                pending = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
         if not inflater.eof:
             raise zlib.error("it is cut short")
     except zlib.error as error:

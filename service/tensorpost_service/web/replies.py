@@ -55,13 +55,14 @@ def wants_base64(exchange: Exchange) -> bool:
 
 def problem(exchange: Exchange, error: TensorpostError, *, open_inference: bool) -> Reply:
     document = error.problem()
-    if open_inference:
-        document["error"] = document["detail"]
+    media_type = b"application/problem+json"
+    if open_inference:  # KServe's client shows the reason only under this very type
+        document["error"], media_type = document["detail"], JSON
     if error.status == 503:
         exchange.reply_headers.append((b"retry-after", b"1"))
     elif error.status == 401:
         exchange.reply_headers.append((b"www-authenticate", b"Bearer"))
-    return Reply([b"".join(json_codec.encode(document))], b"application/problem+json", error.status)
+    return Reply([b"".join(json_codec.encode(document))], media_type, error.status)
 
 
 @lru_cache(maxsize=64)
@@ -104,6 +105,9 @@ def _headers(exchange: Exchange, reply: Reply, length: int | None) -> list[tuple
     laps = exchange.laps | {"total": time.perf_counter() - exchange.started}
     timing = ", ".join([f"{phase};dur={1000 * seconds:.3f}" for phase, seconds in laps.items()])
     headers = [*exchange.reply_headers, (b"server-timing", timing.encode())]
+    # A balancer moves only new connections. And a caller that awaits a 100 may or may not send its body now.
+    if exchange.worker.draining or (b"expect" in exchange.headers and not exchange.body_read):
+        headers.append((b"connection", b"close"))
     if reply.media_type:
         headers.append((b"content-type", reply.media_type))
         if length is not None:

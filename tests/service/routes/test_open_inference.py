@@ -1,11 +1,15 @@
 import asyncio
 import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.service import PROGRAM, problem
+from tests.service import PROGRAM, connect, problem
 
 X = {"name": "x", "datatype": "INT32", "shape": [2]}
 
@@ -42,6 +46,74 @@ def test_a_bad_request_has_its_text_in_error(http, inputs, tail, length, status)
 def test_unknown_models_versions_and_routes(http):
     for path in ("models/nothing", "models/add/versions/2/ready", "models/%C3%A9/config", "logging"):
         assert problem(http.get(f"/v2/{path}"), 404)["error"]
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"model_name": "neg", "model_version": "1"},
+        {"parameters": {"content_type": "np", "headers": None}},
+        {"id": None, "parameters": None, "outputs": None},
+        {"inputs": [X | {"name": "input-0", "data": [1, 2], "parameters": {"content_type": "np"}}]},
+    ],
+)
+def test_what_clients_add_of_their_own_is_ignored(http, extra):
+    reply = http.post("/v2/models/neg/infer", json={"inputs": [X | {"data": [1, 2]}]} | extra)
+    assert reply.json()["outputs"][0]["data"] == [-1, -2]
+
+
+def test_null_is_nan_only_from_a_codec_that_writes_it_so(http):
+    request = {"inputs": [X | {"datatype": "FP32", "data": [1, None]}]}
+    problem(http.post("/v2/models/neg/infer", json=request), 422)
+    reply = http.post("/v2/models/neg/infer", json=request | {"parameters": {"content_type": "np"}})
+    assert reply.json()["outputs"][0]["data"] == [-1, "NaN"]
+
+
+def test_a_stock_name_is_no_guess_among_several_inputs(http):
+    request = {"inputs": [X | {"name": "input-0", "data": [1, 2]}]}
+    problem(http.post("/v2/models/add/infer", json=request), 422, "unknown_name")
+
+
+def test_metadata_lists_only_the_inputs_that_are_required(http):
+    listed = [tensor["name"] for tensor in http.get("/v2/models/sgd").json()["inputs"]]
+    optional = {port["name"]: port.get("optional", False) for port in http.get("/v2/models/sgd/config").json()["input"]}
+    assert listed == ["param", "grad", "learning_rate"] == [name for name in optional if not optional[name]]
+    assert optional["grad_rows"] and optional["master_param"]
+
+
+def test_a_program_s_names_are_taken_as_they_are(http):
+    names = ["x.0", "X.0", "input-0", "model/input:0"]
+    program = {
+        "placeholders": {name: {"dtype": "int32", "shape": ["n"]} for name in names},
+        "nodes": [{"op": "concat", "inputs": {"x": names}, "outputs": {"out": "present.0.key"}}],
+        "outputs": ["present.0.key"],
+    }
+    http.put("/v1/programs/odd-names", json=program).raise_for_status()
+    given = [X | {"name": name, "shape": [1], "data": [number]} for number, name in enumerate(names)]
+    [joined] = http.post("/v2/models/odd-names/infer", json={"inputs": given}).json()["outputs"]
+    assert (joined["name"], joined["data"]) == ("present.0.key", [0, 1, 2, 3])
+    assert http.get("/v2/models/odd-names").json()["outputs"][0]["shape"] == [-1]
+
+
+def test_without_a_store_an_operator_answers_to_the_name_that_no_program_can_hide(start_server):
+    server = start_server()
+    shutil.rmtree(server.store)
+    server.store.touch()
+    request = {"inputs": [X | {"data": [1, 2]}]}
+    with connect(server.url) as http:
+        problem(http.post("/v2/models/neg/infer", json=request), 503, "store_unavailable")
+        assert http.post("/v2/models/tensorpost.neg/infer", json=request).json()["outputs"][0]["data"] == [-1, -2]
+
+
+@pytest.mark.installs
+@pytest.mark.parametrize("requirement", ["kserve==0.21.0", "mlserver==1.7.1"])
+def test_a_client_with_pins_of_its_own_drives_the_server(http, server_url, tmp_path, requirement):
+    uv, python = [sys.executable, "-m", "uv", "--quiet"], tmp_path / "bin" / "python"
+    subprocess.run([*uv, "venv", "--python", sys.executable, tmp_path], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", python, requirement], check=True)
+    http.put("/v1/programs/for-clients", json=PROGRAM).raise_for_status()
+    script = Path(__file__).with_name(f"by_{requirement.partition('=')[0]}.py")
+    subprocess.run([python, "-I", script, server_url, "for-clients"], check=True, timeout=120)
 
 
 @pytest.fixture

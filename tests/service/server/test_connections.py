@@ -1,10 +1,11 @@
+import gzip
 import json
 import time
 
 import pytest
 
 from tensorpost_service.server.connection import MAX_PIPELINED
-from tests.service import ADD, head, metric, outer_sum, raw, read_to_end, wait_for
+from tests.service import ADD, head, metric, outer_sum, problem, raw, read_to_end, wait_for
 
 HEALTH = head("/healthz", 0, "GET")
 
@@ -84,3 +85,30 @@ def test_what_clients_offer_does_not_lose_the_body(strict, extra):
             assert b" 100 " in connection.recv(100)
         connection.sendall(body)
         assert b'"data":[4,6]' in read_to_end(connection)
+
+
+@pytest.mark.parametrize("size", [2, 400])
+def test_http_1_0_gets_no_chunks(strict, size):
+    body = outer_sum(size)
+    request = head("/v1/ops/add", len(body), extra="accept: application/json\r\n").replace(b"HTTP/1.1", b"HTTP/1.0")
+    headers, _, text = read_to_end(raw(strict, request + body)).partition(b"\r\n\r\n")
+    assert b"chunked" not in headers and json.loads(text)["outputs"]["out"]["data"] == [2] * size**2
+
+
+def test_a_refusal_in_place_of_100_continue_closes_the_connection(strict):
+    with raw(strict, head("/v1/ops/add", 2**30, extra="expect: 100-continue\r\n")) as connection:
+        reply = connection.recv(1000)
+    assert reply.startswith(b"HTTP/1.1 413 ") and b"connection: close" in reply
+
+
+def test_gzip_may_have_several_members(strict):
+    text = json.dumps(ADD).encode() + b" " * 60_000
+    members = [gzip.compress(part, level) for part, level in ((text[:9], 9), (b"", 9), (text[9:-5], 0), (text[-5:], 9))]
+
+    def post(body):
+        return strict.http.post("/v1/ops/add", content=body, headers={"content-encoding": "gzip"})
+
+    assert post(b"".join(members)).json()["outputs"]["out"]["data"] == [4, 6]
+    problem(post(b"".join(members)[:-1]), 400, "malformed_body")
+    problem(post(b"".join(members) + b"junk"), 400, "malformed_body")
+    problem(post(gzip.compress(text) * 2), 413, "json_limit")

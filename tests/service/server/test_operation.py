@@ -20,9 +20,10 @@ def test_sigterm_fails_readiness_and_finishes_what_was_admitted(start_server, wo
         server.process.terminate()
         wait_for(lambda: is_draining(server))
         with connect(server.url) as late:
-            problem(late.post("/v1/ops/add", json=ADD), 503, "shutting_down")
+            problem(refused := late.post("/v1/ops/add", json=ADD), 503, "shutting_down")
+            assert refused.headers["connection"] == "close"
         admitted.sendall(body[-1:])
-        assert (-x).tobytes() in read_to_end(admitted)
+        assert (-x).tobytes() in (reply := read_to_end(admitted)) and b"connection: close" in reply
     assert server.process.wait(30) == 0
 
 
