@@ -14,8 +14,8 @@ from .core.draws import Draw
 from .core.registry import operator
 from .dispatch.calls import run
 from .dispatch.plugins import load_plugins as _load_plugins
+from .importers.onnx import compile
 from .operators.types import Anything, Float, Number
-from .programs import compile
 from .verification import cases, check, verify
 
 __all__ = [

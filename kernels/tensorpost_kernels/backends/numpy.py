@@ -3,7 +3,7 @@
 from functools import partial
 
 from tensorpost_tensors.dims import size
-from tensorpost_tensors.dtypes import HALVES, NUMPY
+from tensorpost_tensors.dtypes import EVERY, HALVES, NUMPY
 
 from ..core.accuracy import Exact
 from ..core.binding import Call
@@ -25,5 +25,5 @@ NUMPY_BACKEND = Backend(
     "numpy",
     priority=-100,
     status=lambda: Status("sequential"),
-    fallback=Kernel(lambda call: partial(run_reference, call), scratch=_scratch),
+    fallback=Kernel(lambda call: partial(run_reference, call), dtypes=EVERY, scratch=_scratch),
 )

@@ -29,6 +29,17 @@ _RESERVED = frozenset(
     squeeze2_grad squeeze_grad sub sum tanh transfer_dtype transpose
     """.split()  # noqa: SIM905
 )
+_NAMES_ELSEWHERE = {
+    **dict.fromkeys(["embedding", "take", "index_select"], "gather"),
+    **dict.fromkeys(["div", "divide", "true_divide"], "realdiv"),
+    **dict.fromkeys(["linear", "dense"], "fc"),
+    **dict.fromkeys(["gemm", "mm", "bmm", "dot"], "matmul"),
+    **dict.fromkeys(["scaled_dot_product_attention", "sdpa", "flash_attention"], "attention"),
+    **dict.fromkeys(["cat", "concatenate"], "concat"),
+    **dict.fromkeys(["max_pool2d", "avg_pool2d"], "pool2d"),
+    "where": "select_v2", "subtract": "sub", "multiply": "mul", "negative": "neg", "permute": "transpose",
+    "swish": "silu", "rope": "rotary_embedding", "range": "arange", "mean": "reduce_mean", "astype": "cast",
+}
 _by_spelling: dict[str, Operator] = {}
 
 
@@ -70,7 +81,7 @@ def find_operator(name: object) -> Operator:
     if isinstance(name, str) and (found := OPERATORS.get(name) or _by_spelling.get(fold(name))):
         return found
     known = [spelling for each in OPERATORS.values() for spelling in (each.name, *each.aliases)]
-    hint = suggest(name, known) or "GET /v1/ops lists them."
+    hint = suggest(name, known, usual=_NAMES_ELSEWHERE) or "GET /v1/ops lists them."
     raise NotFound(f"unknown operator {quote(name)}. {hint}", code="unknown_operator")
 
 

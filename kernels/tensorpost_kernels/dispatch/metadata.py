@@ -3,7 +3,7 @@
 from typing import Any
 
 from tensorpost_tensors import __version__
-from tensorpost_tensors.dtypes import ALL
+from tensorpost_tensors.dtypes import EVERY
 
 from .. import formats
 from ..backends.interface import by_priority
@@ -19,7 +19,7 @@ def list_operators() -> list[dict[str, Any]]:
 
 
 def describe_operator(operator: Operator) -> dict[str, Any]:
-    legal = signatures(operator)
+    legal = signatures(operator, narrow=True)
     used = {dtype for signature in legal for side in ("inputs", "outputs") for dtype in signature[side].values()}
     output_formats = list(formats.KINDS) if operator.format_attribute else ["ND"]
     return _heading(operator) | {
@@ -27,6 +27,7 @@ def describe_operator(operator: Operator) -> dict[str, Any]:
         "inputs": [_port(port, legal, "inputs", list(formats.KINDS)) for port in operator.inputs.values()],
         "outputs": [_port(port, legal, "outputs", output_formats) for port in operator.outputs.values()],
         "attrs": [_attribute(attribute) for attribute in operator.attributes.values()],
+        "spellings": dict(operator.spellings),
         "signatures": legal,
         "format_kinds": formats.KINDS,
         "kernels": [
@@ -61,7 +62,7 @@ def _heading(operator: Operator) -> dict[str, Any]:
 
 def _port(port: Port, legal: list[dict[str, Any]], side: str, format_names: list[str]) -> dict[str, Any]:
     dtypes = {signature[side][port.name] for signature in legal}
-    return {"name": port.name, "kind": port.kind, "dtypes": sorted(dtypes, key=ALL.index), "formats": format_names}
+    return {"name": port.name, "kind": port.kind, "dtypes": sorted(dtypes, key=EVERY.index), "formats": format_names}
 
 
 def _attribute(attribute: Attribute) -> dict[str, Any]:

@@ -1,27 +1,20 @@
 """What this process has to compute with: its cores, and their instruction set."""
 
-import contextlib
-import math
 import os
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import llvmlite.binding as llvm
 
-_CGROUP = Path("/sys/fs/cgroup")
+from . import cgroup
+
 _threads: int | None = None
 
 
 def usable_cores() -> int:
     """The cores that this process may run on, within its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-            quota, period = map(int, " ".join((_CGROUP / name).read_text() for name in names).split())
-            if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
+    return min(cores, cgroup.core_limit() or cores)
 
 
 def threads() -> int:
