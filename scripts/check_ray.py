@@ -20,7 +20,7 @@ from ray.cluster_utils import Cluster
 from ray.serve.context import _get_global_client
 
 from tensorpost import Client, ProgramBuilder
-from tests.minio import BUCKET, MinIO
+from tests.s3 import BUCKET, S3Server
 
 KEY = "made-up-key"
 CALLERS = 3, 7  # just under what one replica takes at once, and two
@@ -136,10 +136,10 @@ def main() -> None:
     if os.environ.get("RAY_USAGE_STATS_ENABLED") != "0" or Path("/proc/net/route").read_text().count("\n") > 1:
         sys.exit("Run scripts/check-ray, which keeps Ray off the network.")
     with contextlib.ExitStack() as stack:
-        minio = MinIO(Path.home() / "minio")
-        minio.start()
-        stack.callback(minio.stop)
-        os.environ |= minio.environment | {"TENSORPOST_API_KEY": KEY, "TENSORPOST_STORE": f"s3://{BUCKET}/store"}
+        s3 = S3Server(Path.home() / "s3")
+        s3.start()
+        stack.callback(s3.stop)
+        os.environ |= s3.environment | {"TENSORPOST_API_KEY": KEY, "TENSORPOST_STORE": f"s3://{BUCKET}/store"}
         cluster = Cluster()
         stack.callback(cluster.shutdown)
         for _ in range(2):

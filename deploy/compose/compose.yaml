@@ -1,6 +1,6 @@
 # One server on port 8000:
 #   TENSORPOST_API_KEY=... docker compose up
-# Also two replicas over MinIO behind port 8080, and Prometheus on port 9090:
+# Also two replicas over an S3 server behind port 8080, and Prometheus on port 9090:
 #   TENSORPOST_API_KEY=... docker compose --profile replicas up
 name: tensorpost
 
@@ -13,7 +13,9 @@ x-server: &server
   stop_grace_period: 2m # admitted work is finished first
 
 x-key: &key ${TENSORPOST_API_KEY:?set it to a secret of 8 or more characters, such as the output of openssl rand -hex 24}
-x-minio-password: &minio-password ${MINIO_PASSWORD:-${TENSORPOST_API_KEY}}
+x-s3-keys: &s3-keys
+  AWS_ACCESS_KEY_ID: tensorpost
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:-${MINIO_PASSWORD:-${TENSORPOST_API_KEY}}} # MINIO_PASSWORD is its earlier name
 
 services:
   server:
@@ -31,13 +33,12 @@ services:
       resources:
         limits: { cpus: "2", memory: 4G }
     environment:
+      <<: *s3-keys
       TENSORPOST_API_KEY: *key
       TENSORPOST_STORE: s3://tensorpost/store
-      AWS_ENDPOINT_URL: http://minio:9000
-      AWS_ACCESS_KEY_ID: tensorpost
-      AWS_SECRET_ACCESS_KEY: *minio-password
+      AWS_ENDPOINT_URL: http://s3:8333
     volumes: ["kernels:/data"]
-    depends_on: [minio]
+    depends_on: [s3]
 
   balancer:
     profiles: [replicas]
@@ -46,15 +47,21 @@ services:
     volumes: ["./nginx.conf:/etc/nginx/nginx.conf:ro"]
     depends_on: [replica]
 
-  minio:
+  s3: # SeaweedFS makes the bucket at the first write
     profiles: [replicas]
-    image: minio/minio:RELEASE.2025-09-07T16-13-09Z
-    entrypoint: [sh, -c, "mkdir -p /data/tensorpost && exec minio server /data"] # a folder there is a bucket
-    environment:
-      MINIO_ROOT_USER: tensorpost
-      MINIO_ROOT_PASSWORD: *minio-password
-      MINIO_UPDATE: "off"
-    volumes: ["minio:/data"]
+    image: chrislusf/seaweedfs:4.18
+    entrypoint: [weed, server]
+    command:
+      - -dir=/data
+      - -ip=127.0.0.1 # only the S3 port asks for a key, so the others stay on loopback
+      - -ip.bind=127.0.0.1
+      - -master.volumeSizeLimitMB=1024
+      - -volume.max=0
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+    environment: *s3-keys
+    restart: unless-stopped
+    volumes: ["s3:/data"]
 
   prometheus:
     profiles: [replicas]
@@ -70,4 +77,4 @@ secrets:
 volumes:
   data:
   kernels:
-  minio:
+  s3:

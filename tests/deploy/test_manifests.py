@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tensorpost_service.settings import Settings
-from tests.minio import free_port
+from tests.s3 import FLAGS, free_port
 
 pytestmark = pytest.mark.servers
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -42,9 +42,12 @@ def test_compose_has_one_server_by_default_and_replicas_in_a_profile():
     compose = "docker-compose", "--file", DEPLOY / "compose/compose.yaml"
     assert list(services()) == ["server"]
     scaled = services("--profile", "replicas")
-    assert scaled.keys() == {"server", "replica", "balancer", "minio", "prometheus"}
-    replica, minio = scaled["replica"]["environment"], scaled["minio"]["environment"]
-    assert replica["AWS_SECRET_ACCESS_KEY"] == minio["MINIO_ROOT_PASSWORD"] == "made-up-key"
+    assert scaled.keys() == {"server", "replica", "balancer", "s3", "prometheus"}
+    replica, s3 = scaled["replica"]["environment"], scaled["s3"]
+    assert replica["AWS_SECRET_ACCESS_KEY"] == s3["environment"]["AWS_SECRET_ACCESS_KEY"] == "made-up-key"
+    assert replica["AWS_ACCESS_KEY_ID"] == s3["environment"]["AWS_ACCESS_KEY_ID"]
+    # The store's tests run this very release, with these flags.
+    assert s3["image"].partition(":")[2] in output("weed", "version").split() and set(FLAGS) <= set(s3["command"])
     assert_are_settings(replica)
     assert Path(scaled["server"]["build"]["context"], "Dockerfile").is_file()
     volumes = [volume for service in scaled.values() for volume in service.get("volumes", [])]

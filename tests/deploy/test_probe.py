@@ -1,5 +1,5 @@
 from tensorpost_service.probe import is_alive
-from tests.minio import free_port
+from tests.s3 import free_port
 
 
 def test_the_health_check_tells_a_server_from_none(server_url, monkeypatch):

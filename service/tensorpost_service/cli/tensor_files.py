@@ -14,9 +14,9 @@ import numpy as np
 from tensorpost_kernels import formats
 from tensorpost_kernels.verification.options import read_sizes
 from tensorpost_tensors.codecs import json_codec
-from tensorpost_tensors.codecs.safetensors_file import CODES, read_safetensors
+from tensorpost_tensors.codecs.safetensors_file import read_safetensors
 from tensorpost_tensors.dims import Spec, size, sizes
-from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, find_dtype
+from tensorpost_tensors.dtypes import NAMES, NUMPY, TABLE, Array, find_dtype
 from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
 from tensorpost_tensors.values import Formatted, Tensor, array_from_bytes, bytes_of
 
@@ -169,7 +169,7 @@ def _safetensors_header(tensors: Mapping[str, Array]) -> bytes:
     entries, start = {}, 0
     for name, array in tensors.items():
         offsets = [start, start := start + array.nbytes]
-        entries[name] = {"dtype": CODES[NAMES[array.dtype]], "shape": array.shape, "data_offsets": offsets}
+        entries[name] = {"dtype": TABLE[NAMES[array.dtype]].safetensors, "shape": array.shape, "data_offsets": offsets}
     header = json.dumps(entries).encode()
     header += b" " * (-len(header) % 8)
     return len(header).to_bytes(8, "little") + header

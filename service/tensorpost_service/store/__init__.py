@@ -2,6 +2,8 @@
 
 from tensorpost_tensors.stored_names import check_name
 
-from .store import Store, open_store
+from .locations import open_store
+from .store import Entry, Store
+from .versions import Condition, etag
 
-__all__ = ["Store", "check_name", "open_store"]
+__all__ = ["Condition", "Entry", "Store", "check_name", "etag", "open_store"]

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorpost_tensors.codecs.safetensors_file import CODES, DTYPES
-from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, DType
-from tensorpost_tensors.values import Formatted, Tensor, bytes_of
+from tensorpost_tensors.codecs.safetensors_file import Safetensors
+from tensorpost_tensors.dtypes import NAMES, PACKED, TABLE, Array, DType
+from tensorpost_tensors.packing import array_from_bytes, byte_count, bytes_of
+from tensorpost_tensors.values import Formatted, Tensor
 
 _POSITIONS = ("indices", "pointers")
 _ALIGNMENT = 64
@@ -30,6 +31,11 @@ class Archive(NamedTuple):
     tensors: Mapping[str, Tensor]
     document: Any = None
 
+    @property
+    def is_mapped(self) -> bool:
+        """Whether it takes no memory beside its file's."""
+        return not any(NAMES[tensor.dtype] in PACKED for tensor in self.tensors.values())
+
 
 def pack(archive: Archive) -> list[memoryview]:
     """The pieces of a file. The tensors are not copied."""
@@ -41,14 +47,17 @@ def pack(archive: Archive) -> list[memoryview]:
             arrays |= {f"{part}:{key}": array for part in _POSITIONS if (array := getattr(tensor, part)) is not None}
             tensor = tensor.data
         arrays[key] = tensor
-    # The time makes every write differ, so that a stamp made from the contents never comes back.
-    notes = {"tensors": list(archive.tensors), "layouts": layouts, "document": archive.document, "ns": time.time_ns()}
+    packed = {key: [NAMES[array.dtype], array.shape] for key, array in arrays.items() if not _has_code(array)}
+    arrays |= {key: np.frombuffer(bytes_of(arrays[key]), np.uint8) for key in packed}
+    # The time makes every write differ, so that a version or a stamp made from the contents never comes back.
+    notes = {"ns": time.time_ns(), "tensors": list(archive.tensors), "layouts": layouts, "document": archive.document}
+    notes |= {"packed": packed} if packed else {}
     header: dict[str, Any] = {"__metadata__": {"crc32": "0" * 8, "tensorpost": _json(notes)}}
     data, offset = [], 0
     # The format allows no gaps, so the arrays whose sizes keep the next one best aligned go first.
-    for key, array in sorted(arrays.items(), key=lambda item: -np.gcd(item[1].nbytes, _ALIGNMENT)):
-        span = [offset, offset := offset + array.nbytes]
-        header[key] = {"dtype": CODES[NAMES[array.dtype]], "shape": array.shape, "data_offsets": span}
+    for key, array in sorted(arrays.items(), key=lambda item: -np.gcd(byte_count(item[1]), _ALIGNMENT)):
+        span = [offset, offset := offset + byte_count(array)]
+        header[key] = {"dtype": TABLE[NAMES[array.dtype]].safetensors, "shape": array.shape, "data_offsets": span}
         data.append(bytes_of(array))
     text = _json(header).encode()
     text += b" " * (-(8 + len(text)) % _ALIGNMENT)
@@ -57,21 +66,31 @@ def pack(archive: Archive) -> list[memoryview]:
     return [start, *data]
 
 
-def unpack(contents: memoryview) -> Archive:
-    """Check a whole file, and give views of it."""
+def _has_code(array: Array) -> bool:
+    """Safetensors has no 4-bit integers, and no half bytes. Those are kept as bytes, with a note of what they are."""
+    row = TABLE[NAMES[array.dtype]]
+    return row.safetensors is not None and array.size * row.bits % 8 == 0
+
+
+def check(contents: memoryview) -> None:
     if contents[_CHECKSUM] != _checksum(contents):
         raise Damaged("its checksum does not match")
-    header, notes, start = _read_header(contents)
+
+
+def unpack(contents: memoryview) -> Archive:
+    """Views of a file that has been checked. Only tensors of 4 bits are copied."""
+    file, notes = _open(contents)
 
     def array(key: str) -> Array:
-        begin, end = header[key]["data_offsets"]
-        dtype = NUMPY[DTYPES[header[key]["dtype"]]]
-        return np.frombuffer(contents[start + begin : start + end], dtype).reshape(header[key]["shape"])
+        if key not in notes["packed"]:
+            return file[key]
+        dtype, shape = notes["packed"][key]
+        return array_from_bytes(file[key].data, dtype, tuple(shape), key)
 
     def tensor(key: str) -> Tensor:
         if not (layout := notes["layouts"].get(key)):
             return array(key)
-        positions = {part: array(f"{part}:{key}") for part in _POSITIONS if f"{part}:{key}" in header}
+        positions = {part: array(f"{part}:{key}") for part in _POSITIONS if f"{part}:{key}" in file}
         return Formatted(array(key), tuple(layout["shape"]), layout["format"], **positions)
 
     return Archive({key: tensor(key) for key in notes["tensors"]}, notes["document"])
@@ -80,17 +99,17 @@ def unpack(contents: memoryview) -> Archive:
 def describe(start: bytes) -> tuple[DType, tuple[int, ...]]:
     """The dtype and logical shape of a file's one tensor, from its header alone."""
     try:
-        header, notes, _ = _read_header(start)
+        file, notes = _open(memoryview(start))
         (key,) = notes["tensors"]
-        return DTYPES[header[key]["dtype"]], tuple(notes["layouts"].get(key, header[key])["shape"])
+        dtype, shape = notes["packed"].get(key) or file.describe(key)
+        return dtype, tuple(notes["layouts"].get(key, {"shape": shape})["shape"])
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise Damaged("its header cannot be read") from error
 
 
-def _read_header(contents: bytes | memoryview) -> tuple[dict[str, Any], dict[str, Any], int]:
-    end = 8 + int.from_bytes(contents[:8], "little")
-    header = json.loads(bytes(contents[8:end]))
-    return header, json.loads(header["__metadata__"]["tensorpost"]), end
+def _open(contents: memoryview) -> tuple[Safetensors, dict[str, Any]]:
+    file = Safetensors(contents)
+    return file, {"packed": {}} | json.loads(file.metadata["tensorpost"])
 
 
 def _checksum(start: memoryview, rest: Iterable[memoryview] = ()) -> bytes:

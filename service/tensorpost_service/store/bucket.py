@@ -1,66 +1,57 @@
 """Files in an S3 bucket, which any number of replicas may share."""
 
 import contextlib
+import itertools
 import os
-import random
+import re
 import tempfile
-import threading
-import time
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-import msgspec
+import httpx
+import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import S3Store
 
-from .keys import FOLDERS
-from .shelf import Pieces, Stamp, charge, charges, contents_of, require_room
+from tensorpost_tensors.errors import InvalidRequest
+
+from .keys import FOLDERS, MARKER
+from .ledger import Ledger
+from .shelf import Peek, Pieces, Stamp, charge, charges, contents_of
+from .versions import ALWAYS, VERSION_BYTES, Condition, version_of
 
 if TYPE_CHECKING:
-    from obstore import PutMode
+    from obstore import ObjectMeta, PutMode
     from obstore.store import ClientConfig
 
-_MARKER, _LEDGER = "tensorpost.json", "usage.json"
+T = TypeVar("T")
+
 _PART_BYTES = 8 * 1024 * 1024
-_LEDGER_SECONDS = 10.0
-_CLAIM_SECONDS = 3600.0
-
-
-class _Ledger(msgspec.Struct):
-    """`bound` only grows, and so is never below the true total, whoever crashes. Near the limit it is counted anew.
-
-    `claims` are the writes under way, which a count would miss: for each, when it began and its files' charges.
-    """
-
-    bound: int | None = None
-    claims: dict[str, tuple[float, dict[str, int]]] = {}
+_OVERTAKEN = (404, 409, 412)
 
 
 class Bucket:
-    """Credentials, region and endpoint come from the usual `AWS_*` variables."""
+    """Credentials, region and endpoint come from the `AWS_*` variables that obstore reads."""
 
     is_local = False
     cache_bytes = 1024**3
 
     def __init__(self, url: str, max_bytes: int) -> None:
-        self.max_bytes = max_bytes
-        # Each call opens with a small request that gives up soon, so a bucket that hangs is reported promptly.
-        self._prompt = _connect(url, {"timeout": "2s"})
-        self._patient = _connect(url, {"timeout": "1h", "read_timeout": "60s"})
-        self._ledger_turn = threading.Lock()
+        # Small requests give up soon, so that a bucket that hangs is reported promptly. Transfers are worth waiting for.
+        self._prompt = _connect(url, {"timeout": "2s"}, retries=2, seconds=3)
+        self._patient = _connect(url, {"timeout": "1h", "read_timeout": "60s"}, retries=5, seconds=120)
+        self._ledger = Ledger(self._prompt, max_bytes, self._charges)
 
     def marker(self, initial: bytes) -> bytes:
         with _as_os_errors():
             with contextlib.suppress(FileNotFoundError):
-                return bytes(self._prompt.get(_MARKER).bytes())
-            self._prompt.put(_MARKER, initial)
+                return bytes(self._prompt.get(MARKER).bytes())
+            self._prompt.put(MARKER, initial)
             return initial
 
     def stamp(self, key: str) -> Stamp:
-        with _as_os_errors():
-            return self._prompt.head(key)["e_tag"]
+        return self.peek(key, 1).stamp  # the reply to a HEAD could not say why it was refused
 
     def open(self, key: str) -> tuple[Stamp, memoryview]:
         # A file without a name takes no memory, and leaves nothing behind.
@@ -71,89 +62,96 @@ class Bucket:
             copy.flush()
             return stamp, contents_of(copy)
 
-    def start_of(self, key: str, count: int) -> bytes:
+    def peek(self, key: str, count: int) -> Peek:
         with _as_os_errors():
             try:
-                return bytes(self._prompt.get_range(key, start=0, end=count))
-            except BaseError:
-                if self._prompt.head(key)["size"]:
+                reply = self._prompt.get(key, options={"range": (0, count)})
+                file, start = reply.meta, bytes(reply.bytes())
+            except BaseError as error:
+                # An empty object has no range to ask for.
+                if "range" not in str(error).lower() or (file := self._prompt.head(key))["size"]:
                     raise
-                return b""  # an empty object has no range to ask for
+                start = b""
+        return Peek(start, file["e_tag"], file["size"], file["last_modified"])
 
-    def keys(self, folder: str) -> Iterable[str]:
-        return self._charges(folder)
+    def keys(self, folder: str, prefix: str = "", after: str = "") -> list[str]:
+        keys = (file["path"] for file in self._files(folder, max(prefix, after)))
+        with _as_os_errors():
+            return list(itertools.takewhile(lambda key: key.startswith(f"{folder}/{prefix}"), keys))
 
-    def write(self, files: Mapping[str, Pieces]) -> None:
-        claim, after = uuid.uuid4().hex, charges(files)
-        self._update_ledger(lambda ledger: self._claim(ledger, claim, after))
-        try:
-            with _as_os_errors():
-                for key, pieces in files.items():
+    def unmixed(self, keys: Sequence[str], read: Callable[[], T]) -> T:
+        with _as_os_errors():
+            return self._ledger.between_turns(keys, read)
+
+    def write(self, files: Mapping[str, Pieces], condition: Condition = ALWAYS) -> None:
+        after = charges(files)
+        with _as_os_errors(), self._ledger.room(after):
+            self._current(next(iter(files)))  # a transfer would wait long for a bucket that hangs
+            for key, pieces in files.items():
+                if condition != ALWAYS:
+                    self._put_if(key, pieces, condition)
+                else:
                     whole = b"".join(pieces) if after[key] <= _PART_BYTES else _parts(pieces)
                     self._patient.put(key, whole, chunk_size=_PART_BYTES, max_concurrency=4)
-        finally:
-            with contextlib.suppress(OSError):  # a claim that stays behind runs out by itself
-                self._update_ledger(lambda ledger: ledger.claims.pop(claim, None))
 
-    def delete(self, key: str) -> None:
-        self.stamp(key)
+    def delete(self, keys: Sequence[str], condition: Condition = ALWAYS) -> None:
         with _as_os_errors():
-            self._patient.delete(key)
+            if condition == ALWAYS:
+                self._patient.delete(keys)
+            else:
+                for key in keys:
+                    self._delete_if(key, condition)
 
-    def _charges(self, folder: str) -> dict[str, int]:
-        with _as_os_errors():
-            pages = self._prompt.list(folder, chunk_size=1000)
-            return {file["path"]: charge(file["size"]) for page in pages for file in page}
+    def _put_if(self, key: str, pieces: Pieces, condition: Condition) -> None:
+        """Whenever another write comes between the check and this one, the condition is checked again."""
+        ours = version_of(*pieces)
+        while True:
+            version, e_tag = self._current(key)
+            if version == ours:  # an earlier try arrived, and only its reply was lost
+                return
+            condition.require(version)
+            mode: PutMode = {"e_tag": e_tag} if version else "create"
+            with contextlib.suppress(AlreadyExistsError, PreconditionError):
+                self._patient.put(key, b"".join(pieces), mode=mode)
+                return
 
-    def _claim(self, ledger: _Ledger, claim: str, after: dict[str, int]) -> None:
-        now = time.time()
-        ledger.claims = {name: held for name, held in ledger.claims.items() if now < held[0] + _CLAIM_SECONDS}
-        if ledger.bound is not None and ledger.bound + sum(after.values()) <= self.max_bytes:
-            ledger.bound += sum(after.values())
-        else:
-            before = {key: size for folder in FOLDERS for key, size in self._charges(folder).items()}
-            for _, claimed in ledger.claims.values():
-                before |= {key: max(size, before.get(key, 0)) for key, size in claimed.items()}
-            growths = [size - before.get(key, 0) for key, size in after.items()]
-            require_room(sum(before.values()), sum(growths), self.max_bytes)
-            ledger.bound = sum(before.values()) + sum(max(growth, 0) for growth in growths)
-        ledger.claims[claim] = now, after
+    def _delete_if(self, key: str, condition: Condition) -> None:
+        """obstore has no conditional delete, but it can sign one."""
+        while True:
+            version, e_tag = self._current(key)
+            condition.require(version)
+            url = obstore.sign(self._prompt, "DELETE", key, timedelta(minutes=5))
+            if version is None or (reply := httpx.delete(url, headers={"If-Match": e_tag})).is_success:
+                return
+            if reply.status_code not in _OVERTAKEN:
+                raise OSError(_reason(f"{reply.status_code} {reply.reason_phrase}\n{reply.text}"))
 
-    def _update_ledger(self, change: Callable[[_Ledger], object]) -> None:
-        """Read, change, and write back on condition that no other replica has written since."""
-        deadline = time.monotonic() + _LEDGER_SECONDS
-        while time.monotonic() < deadline and self._ledger_turn.acquire(timeout=_LEDGER_SECONDS / 2):
-            try:
-                with _as_os_errors(), contextlib.suppress(AlreadyExistsError, PreconditionError):
-                    ledger, condition = self._read_ledger()
-                    change(ledger)
-                    self._prompt.put(_LEDGER, msgspec.json.encode(ledger), mode=condition)
-                    return
-            finally:
-                self._ledger_turn.release()
-            time.sleep(random.uniform(0, 0.02))
-        raise TimeoutError("too many writes are waiting for the bucket")
-
-    def _read_ledger(self) -> "tuple[_Ledger, PutMode]":
+    def _current(self, key: str) -> tuple[str | None, str]:
         try:
-            reply = self._prompt.get(_LEDGER)
+            file = self.peek(key, VERSION_BYTES)
         except FileNotFoundError:
-            return _Ledger(), "create"
-        unchanged: PutMode = {"e_tag": reply.meta["e_tag"]}
-        try:
-            return msgspec.json.decode(bytes(reply.bytes()), type=_Ledger), unchanged
-        except (msgspec.DecodeError, UnicodeError):
-            return _Ledger(), unchanged
+            return None, ""
+        return version_of(file.start), str(file.stamp)
+
+    def _files(self, folder: str, after: str = "") -> "Iterator[ObjectMeta]":
+        for page in self._prompt.list(folder, offset=f"{folder}/{after}" if after else None, chunk_size=1000):
+            yield from page
+
+    def _charges(self) -> dict[str, int]:
+        return {file["path"]: charge(file["size"]) for folder in FOLDERS for file in self._files(folder)}
 
 
-def _connect(url: str, timeouts: "ClientConfig") -> S3Store:
+def _connect(url: str, timeouts: "ClientConfig", retries: int, seconds: float) -> S3Store:
     endpoints = (os.environ.get(name, "") for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"))
     allow_http = any(endpoint.startswith("http://") for endpoint in endpoints)
-    return S3Store.from_url(
-        url,
-        client_options={"allow_http": allow_http, "connect_timeout": "2s", **timeouts},
-        retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=1)},
-    )
+    try:
+        return S3Store.from_url(
+            url,
+            client_options={"allow_http": allow_http, "connect_timeout": "2s", **timeouts},
+            retry_config={"max_retries": retries, "retry_timeout": timedelta(seconds=seconds)},
+        )
+    except (BaseError, ValueError) as error:
+        raise InvalidRequest(f"the store {url!r} is no usable s3://bucket/prefix: {_reason(str(error))}") from None
 
 
 def _parts(pieces: Pieces) -> Iterator[bytes]:
@@ -162,9 +160,19 @@ def _parts(pieces: Pieces) -> Iterator[bytes]:
             yield bytes(piece[start : start + _PART_BYTES])
 
 
+def _reason(text: str) -> str:
+    """S3's own code and message, if the text of an error holds them, or else its first line."""
+    found = re.search(r"<Code>(.*?)</Code>(?:\s*<Message>(.*?)</Message>)?", text, re.DOTALL)
+    return "S3 says " + ": ".join(filter(None, found.groups())) if found else text.partition("\n")[0]
+
+
 @contextlib.contextmanager
 def _as_os_errors() -> Iterator[None]:
     try:
         yield
-    except BaseError as error:
-        raise OSError(str(error).partition("\n")[0]) from error
+    except FileNotFoundError as error:
+        if "NoSuchBucket" in str(error):
+            raise OSError(_reason(str(error))) from error
+        raise
+    except (BaseError, httpx.HTTPError) as error:
+        raise OSError(_reason(str(error))) from error

@@ -3,15 +3,20 @@
 import contextlib
 import fcntl
 import os
+import stat
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
-from .keys import FOLDERS
-from .shelf import Pieces, Stamp, charge, charges, contents_of, require_room
+from .keys import FOLDERS, MARKER
+from .shelf import Peek, Pieces, Stamp, charge, charges, contents_of, require_room
+from .versions import ALWAYS, VERSION_BYTES, Condition, version_of
 
-_MARKER = "tensorpost.json"
+T = TypeVar("T")
+
 _UNKNOWN = -1
 _RECOUNT_SECONDS = 5.0
 
@@ -28,48 +33,60 @@ class Folder:
         self._counted_at: float | None = None
 
     def marker(self, initial: bytes) -> bytes:
-        if not (self.root / _MARKER).exists():
+        if not (self.root / MARKER).exists():
             self._make_folders()
-            with self._staged({_MARKER: [memoryview(initial)]}) as staged:
-                staged[_MARKER].replace(self.root / _MARKER)
+            with self._staged({MARKER: [memoryview(initial)]}) as staged:
+                staged[MARKER].replace(self.root / MARKER)
             _sync(self.root)
         # With no writer at work, all that lies there was left by one that was killed.
         with contextlib.suppress(OSError), _locked(self._incoming, fcntl.LOCK_EX | fcntl.LOCK_NB):
             for leftover in self._incoming.glob("*.partial"):
                 leftover.unlink()
-        return (self.root / _MARKER).read_bytes()
+        return (self.root / MARKER).read_bytes()
 
     def stamp(self, key: str) -> Stamp:
-        return _stamp(os.stat(f"{self.root}/{key}"))
+        status = os.stat(f"{self.root}/{key}")
+        if not stat.S_ISREG(status.st_mode):
+            raise FileNotFoundError(key)
+        return _stamp(status)
 
     def open(self, key: str) -> tuple[Stamp, memoryview]:
         with (self.root / key).open("rb", buffering=0) as file:
             return _stamp(os.fstat(file.fileno())), contents_of(file)
 
-    def start_of(self, key: str, count: int) -> bytes:
-        with (self.root / key).open("rb") as file:
-            return file.read(count)
+    def peek(self, key: str, count: int) -> Peek:
+        self.stamp(key)
+        with open(f"{self.root}/{key}", "rb", buffering=0) as file:
+            status = os.fstat(file.fileno())
+            return Peek(file.read(count), _stamp(status), status.st_size, datetime.fromtimestamp(status.st_mtime, UTC))
 
-    def keys(self, folder: str) -> Iterable[str]:
+    def keys(self, folder: str, prefix: str = "", after: str = "") -> Iterable[str]:
         path = self.root / folder
-        return [f"{folder}/{name}" for name in os.listdir(path)] if path.exists() else []
+        return [f"{folder}/{entry.name}" for entry in os.scandir(path) if entry.is_file()] if path.exists() else []
 
-    def write(self, files: Mapping[str, Pieces]) -> None:
+    def unmixed(self, keys: Sequence[str], read: Callable[[], T]) -> T:
+        with self._turn(fcntl.LOCK_SH):
+            return read()
+
+    def write(self, files: Mapping[str, Pieces], condition: Condition = ALWAYS) -> None:
         after = charges(files)
         self._make_folders()
         with self._usage() as usage:
-            self._total_with(usage, after)  # what cannot fit should never reach the disk
-        with self._staged(files) as staged, self._changing(after):
+            self._total_with(usage, after, condition)  # what cannot be kept should never reach the disk
+        with self._staged(files) as staged, self._changing(after, condition):
             for key, path in staged.items():
                 path.replace(self.root / key)
-        for folder in {(self.root / key).parent for key in files}:
-            _sync(folder)
+        self._sync_folders(files)
 
-    def delete(self, key: str) -> None:
-        self.stamp(key)
-        with self._changing({key: 0}):
-            (self.root / key).unlink()
-        _sync((self.root / key).parent)
+    def delete(self, keys: Sequence[str], condition: Condition = ALWAYS) -> None:
+        with self._changing(dict.fromkeys(keys, 0), condition):
+            for key in keys:
+                (self.root / key).unlink(missing_ok=True)
+        self._sync_folders(keys)
+
+    def _sync_folders(self, keys: Iterable[str]) -> None:
+        for folder in {(self.root / key).parent for key in keys}:
+            _sync(folder)
 
     def _make_folders(self) -> None:
         for folder in (self._incoming.name, *FOLDERS):
@@ -97,16 +114,28 @@ class Folder:
         return _locked(self.root / "usage", fcntl.LOCK_EX, os.O_RDWR | os.O_CREAT)
 
     @contextlib.contextmanager
-    def _changing(self, after: Mapping[str, int]) -> Iterator[None]:
+    def _turn(self, operation: int) -> Iterator[None]:
+        """Readers share a turn, and a writer has its own. All queue at the root, or readers could starve a writer."""
+        with contextlib.ExitStack() as held:
+            with _locked(self.root, fcntl.LOCK_EX), contextlib.suppress(FileNotFoundError):
+                held.enter_context(_locked(self.root / "tensors", operation))
+            yield
+
+    @contextlib.contextmanager
+    def _changing(self, after: Mapping[str, int], condition: Condition) -> Iterator[None]:
         """While files take on these charges the total reads as unknown, so that a crash leads to a new count."""
         with self._usage() as usage:
-            total = self._total_with(usage, after)
+            total = self._total_with(usage, after, condition)
             _record(usage, _UNKNOWN)
-            yield
+            with self._turn(fcntl.LOCK_EX) if len(after) > 1 else contextlib.nullcontext():
+                yield
             _record(usage, total)
 
-    def _total_with(self, usage: int, after: Mapping[str, int]) -> int:
-        """The total once files have these charges, if there is room for that."""
+    def _total_with(self, usage: int, after: Mapping[str, int], condition: Condition) -> int:
+        """The total once files have these charges, if the condition holds and there is room for that."""
+        if condition != ALWAYS:
+            for key in after:
+                condition.require(self._version(key))
         growth = sum(new - self._charge(key) for key, new in after.items())
         text = os.pread(usage, 20, 0).strip()
         used = int(text) if text.isdigit() else _UNKNOWN
@@ -121,6 +150,12 @@ class Folder:
             _record(usage, used)
         require_room(used, growth, self.max_bytes)
         return used + growth
+
+    def _version(self, key: str) -> str | None:
+        try:
+            return version_of(self.peek(key, VERSION_BYTES).start)
+        except FileNotFoundError:
+            return None
 
     def _charge(self, key: str) -> int:
         try:

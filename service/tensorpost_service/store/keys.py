@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from tensorpost_tensors.stored_names import NAME_PATTERN, check_name
 
 Kind = Literal["tensor", "program"]
+MARKER = "tensorpost.json"
 FOLDERS = tuple(f"{kind}s" for kind in get_args(Kind))
 
 _match_key = re.compile(rf"\w+/({NAME_PATTERN})(?:@[0-9a-f]{{16}})?\.safetensors").fullmatch

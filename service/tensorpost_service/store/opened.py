@@ -3,21 +3,22 @@
 import contextlib
 import resource
 import threading
-import time
 from collections import OrderedDict
 from typing import NamedTuple
 
-from .archive import Archive, unpack
+from .archive import Archive, check, unpack
 from .shelf import Shelf, Stamp
+from .versions import version_of
 
 _MOST_FILES = 2048
-_SWEEP_SECONDS = 1.0
 
 
 class _File(NamedTuple):
     stamp: Stamp
-    archive: Archive
-    nbytes: int
+    version: str
+    contents: memoryview
+    archive: Archive | None
+    """None if keeping it would take memory that no budget counts."""
 
 
 class OpenedFiles:
@@ -29,29 +30,31 @@ class OpenedFiles:
         self._most_files = min(_MOST_FILES, descriptors // 4) if descriptors > 0 else _MOST_FILES
         self._files: OrderedDict[str, _File] = OrderedDict()
         self._lock = threading.Lock()
-        self._swept_at = time.monotonic()
         self.nbytes = 0
 
-    def read(self, key: str) -> Archive:
+    def read(self, key: str) -> tuple[Archive, str]:
+        """A file's contents and version."""
         try:
             stamp = self._shelf.stamp(key)
         except FileNotFoundError:
             self.forget(key)
             raise
         with self._lock:
-            if (file := self._files.get(key)) and file.stamp == stamp:
+            if file := self._files.get(key):
                 self._files.move_to_end(key)
-                return file.archive
-        self._sweep()
+        if file and file.stamp == stamp:
+            return file.archive or unpack(file.contents), file.version
         stamp, contents = self._shelf.open(key)
-        file = _File(stamp, unpack(contents), len(contents))
+        check(contents)
+        archive = unpack(contents)
+        file = _File(stamp, version_of(contents), contents, archive if archive.is_mapped else None)
         with self._lock:
             self._drop(key)
             self._files[key] = file
-            self.nbytes += file.nbytes
+            self.nbytes += len(contents)
             while len(self._files) > self._most_files or self.nbytes > self._shelf.cache_bytes:
                 self._drop(next(iter(self._files)))
-        return file.archive
+        return archive, file.version
 
     def forget(self, key: str) -> None:
         with self._lock:
@@ -59,13 +62,10 @@ class OpenedFiles:
 
     def _drop(self, key: str) -> None:
         if file := self._files.pop(key, None):
-            self.nbytes -= file.nbytes
+            self.nbytes -= len(file.contents)
 
-    def _sweep(self) -> None:
-        """A mapping keeps its disk space, even after another process has deleted the file."""
-        if not self._shelf.is_local or time.monotonic() < self._swept_at + _SWEEP_SECONDS:
-            return
-        self._swept_at = time.monotonic()
+    def sweep(self) -> None:
+        """Let go of the files that have been replaced or deleted."""
         with self._lock:
             stamps = {key: file.stamp for key, file in self._files.items()}
         for key, stamp in stamps.items():

@@ -2,11 +2,16 @@
 
 import mmap
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import IO, Protocol
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import IO, NamedTuple, Protocol, TypeVar
 
 from tensorpost_tensors import buffers
 from tensorpost_tensors.errors import StoreFull
+
+from .versions import ALWAYS, Condition
+
+T = TypeVar("T")
 
 LEAST_CHARGE_BYTES = 4096
 _SMALLEST_MAPPED_BYTES = 16 * 1024  # a mapping holds a file descriptor, which a small file is not worth
@@ -14,6 +19,15 @@ _SMALLEST_MAPPED_BYTES = 16 * 1024  # a mapping holds a file descriptor, which a
 Stamp = Hashable
 """Differs after every write of a file."""
 Pieces = Sequence[memoryview]
+
+
+class Peek(NamedTuple):
+    """A file's first bytes, and what its shelf knows of it."""
+
+    start: bytes
+    stamp: Stamp
+    nbytes: int
+    modified: datetime
 
 
 class Shelf(Protocol):
@@ -31,15 +45,23 @@ class Shelf(Protocol):
     def open(self, key: str) -> tuple[Stamp, memoryview]:
         """A whole file, which later writes leave as it is."""
 
-    def start_of(self, key: str, count: int) -> bytes:
-        """At most the first `count` bytes of a file."""
+    def peek(self, key: str, count: int) -> Peek:
+        """A look at no more than the first `count` bytes of a file."""
 
-    def keys(self, folder: str) -> Iterable[str]: ...
+    def keys(self, folder: str, prefix: str = "", after: str = "") -> Iterable[str]:
+        """In any order, the files whose names start with `prefix` and come after `after`, and perhaps others."""
 
-    def write(self, files: Mapping[str, Pieces]) -> None:
-        """Replace each file as a whole, in order and durably. If they do not all fit, write none."""
+    def unmixed(self, keys: Sequence[str], read: Callable[[], T]) -> T:
+        """Call `read`, perhaps twice, so that it finds no write of several of these files half done."""
 
-    def delete(self, key: str) -> None: ...
+    def write(self, files: Mapping[str, Pieces], condition: Condition = ALWAYS) -> None:
+        """Replace each file as a whole, in order and durably. If they do not all fit, write none.
+
+        A `condition` is for one file. Nothing comes between its check and the write.
+        """
+
+    def delete(self, keys: Sequence[str], condition: Condition = ALWAYS) -> None:
+        """Remove those of the files that are there."""
 
 
 def charge(nbytes: int) -> int:

@@ -5,24 +5,35 @@ import errno
 import heapq
 import json
 import logging
-import os
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, TypeVar
 
-from tensorpost_tensors.errors import InvalidRequest, NotFound, StoreFull, TensorpostError, Unavailable, quote
+from tensorpost_tensors.errors import NotFound, StoreFull, TensorpostError, Unavailable, quote
 from tensorpost_tensors.values import Ref, Tensor, spec_of
 
 from .archive import Archive, Damaged, describe, pack
-from .folder import Folder
 from .keys import Kind, key_of, name_of
 from .opened import OpenedFiles
-from .shelf import Shelf, Stamp
+from .shelf import Peek, Shelf, Stamp
+from .versions import ALWAYS, VERSION_BYTES, Condition, version_of
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _TENSOR_HEADER_BYTES = 8192  # more than the longest name, shape and format can need
 _CONSTANT = "constants."
+_WARNING_SECONDS = 10.0
+
+
+class Entry(TypedDict):
+    """A stored program, as a listing shows it."""
+
+    name: str
+    version: str
+    bytes: int
+    modified: str
 
 
 class Store:
@@ -33,103 +44,183 @@ class Store:
     """
 
     def __init__(self, shelf: Shelf) -> None:
+        self.is_local = shelf.is_local
         self._shelf = shelf
         self._opened = OpenedFiles(shelf)
-        self._version_checked = False
+        self._format_checked = False
+        self._silent_until = 0.0
+
+    def read_tensor(self, name: str) -> tuple[Tensor, str]:
+        """A tensor and its version."""
+        with self._access("tensor", name):
+            archive, version = self._opened.read(key_of("tensor", name))
+        (tensor,) = archive.tensors.values()
+        return tensor, version
 
     def get_tensor(self, name: str) -> Tensor:
-        with self._access("tensor", name):
-            (tensor,) = self._opened.read(key_of("tensor", name)).tensors.values()
-            return tensor
+        return self.read_tensor(name)[0]
+
+    def get_tensors(self, names: Iterable[str]) -> dict[str, Tensor]:
+        """Those of the tensors that exist. Of what one `put_tensors` writes, it has all or nothing."""
+        keys = {name: key_of("tensor", name) for name in names}
+
+        def read() -> dict[str, Tensor]:
+            tensors = {}
+            for name in keys:
+                with contextlib.suppress(NotFound):
+                    tensors[name] = self.get_tensor(name)
+            return tensors
+
+        if len(keys) < 2:
+            return read()
+        with self._access():
+            return self._shelf.unmixed(list(keys.values()), read)
+
+    def put_tensor(self, name: str, tensor: Tensor, condition: Condition = ALWAYS) -> str:
+        """Write a tensor if the condition holds, and give its version."""
+        return self._write("tensor", {name: _archive_of(name, tensor)}, condition)[0]
 
     def put_tensors(self, tensors: Mapping[str, Tensor]) -> list[Ref]:
         """Write all the tensors, or none if they do not fit. Only a crash or an outage can come between two."""
-        # A file names its tensor, for other tools. Safetensors keeps one valid name for itself.
-        archives = {name: Archive({"data" if name == "__metadata__" else name: tensors[name]}) for name in tensors}
-        self._write("tensor", archives)
+        self._write("tensor", {name: _archive_of(name, tensor) for name, tensor in tensors.items()})
         return [Ref(name, spec_of(tensor).dtype, tensor.shape) for name, tensor in tensors.items()]
 
-    def delete_tensor(self, name: str) -> None:
-        self._delete("tensor", name)
+    def delete_tensor(self, name: str, condition: Condition = ALWAYS) -> None:
+        self.version("tensor", name)
+        self._delete("tensor", [name], condition)
 
-    def list_tensors(self, after: str = "", limit: int = 1000) -> tuple[list[Ref], str | None]:
+    def delete_tensors(self, prefix: str) -> None:
+        """Delete every tensor whose name starts with `prefix`."""
+        self._delete("tensor", self._names("tensor", prefix))
+
+    def list_tensors(self, after: str = "", limit: int = 1000, prefix: str = "") -> tuple[list[Ref], str | None]:
         """A page in order of name, and the `after` for the next if there is one. A damaged file has only its name."""
-        names, following = self._list("tensor", after, limit)
-        with self._access(), ThreadPoolExecutor(1 if self._shelf.is_local else 16) as pool:
-            return [ref for ref in pool.map(self._describe, names) if ref], following
+        names, following = self._page("tensor", after, limit, prefix)
+        return self._describe("tensor", names, _TENSOR_HEADER_BYTES, _ref), following
+
+    def read_program(self, name: str) -> tuple[dict[str, Any], str]:
+        """A program's document and its version."""
+        with self._access("program", name):
+            (tensors, document), version = self._opened.read(key_of("program", name))
+        return {**document, "constants": {key.removeprefix(_CONSTANT): tensors[key] for key in tensors}}, version
 
     def get_program(self, name: str) -> dict[str, Any]:
-        with self._access("program", name):
-            constants, document = self._opened.read(key_of("program", name))
-            return {**document, "constants": {key.removeprefix(_CONSTANT): constants[key] for key in constants}}
+        return self.read_program(name)[0]
 
     def program_stamp(self, name: str) -> Stamp:
-        """A value that changes whenever the program does, and never comes back. Take it before `get_program`."""
+        """The cheapest value that changes whenever the program does. Take it before reading the program."""
         with self._access("program", name):
             return self._shelf.stamp(key_of("program", name))
 
-    def put_program(self, name: str, document: Mapping[str, Any]) -> None:
-        """Write a program whose constants are all tensors. They share its file, and so change with it."""
+    def put_program(self, name: str, document: Mapping[str, Any], condition: Condition = ALWAYS) -> str:
+        """Write a program whose constants are all tensors, and give its version. They share its one file."""
         constants = {_CONSTANT + key: tensor for key, tensor in document.get("constants", {}).items()}
-        self._write("program", {name: Archive(constants, {**document, "constants": None})})
+        return self._write("program", {name: Archive(constants, {**document, "constants": None})}, condition)[0]
 
-    def delete_program(self, name: str) -> None:
-        self._delete("program", name)
+    def delete_program(self, name: str, condition: Condition = ALWAYS) -> None:
+        self.version("program", name)
+        self._delete("program", [name], condition)
 
-    def list_programs(self, after: str = "", limit: int = 1000) -> tuple[list[str], str | None]:
+    def list_programs(self, after: str = "", limit: int = 1000, prefix: str = "") -> tuple[list[str], str | None]:
         """A page of names in order, and the `after` for the next if there is one."""
-        return self._list("program", after, limit)
+        return self._page("program", after, limit, prefix)
 
-    def check_version(self) -> None:
-        """Make a new store, or refuse one that this version cannot read."""
+    def describe_programs(self, names: Sequence[str]) -> list[Entry]:
+        """An entry for each of the programs that still exists."""
+        return self._describe("program", names, VERSION_BYTES, _entry)
+
+    def version(self, kind: Kind, name: str) -> str:
+        """The version that is stored now, without reading the rest."""
+        with self._access(kind, name):
+            return version_of(self._shelf.peek(key_of(kind, name), VERSION_BYTES).start)
+
+    def sweep(self) -> None:
+        """Unmap what other processes have replaced or deleted. Until then, it keeps its space on the disk."""
+        if self.is_local:
+            self._opened.sweep()
+
+    def check_format(self) -> None:
+        """Make a new store, or refuse one that this release cannot read."""
         with self._access():
             pass
 
-    def _write(self, kind: Kind, archives: Mapping[str, Archive]) -> None:
+    def _write(self, kind: Kind, archives: Mapping[str, Archive], condition: Condition = ALWAYS) -> list[str]:
         if files := {key_of(kind, name): pack(archive) for name, archive in archives.items()}:
             with self._access():
-                self._shelf.write(files)
+                self._shelf.write(files, condition)
             for key in files:
                 self._opened.forget(key)
+        return [version_of(*pieces) for pieces in files.values()]
 
-    def _delete(self, kind: Kind, name: str) -> None:
-        with self._access(kind, name):
-            self._opened.forget(key_of(kind, name))
-            self._shelf.delete(key_of(kind, name))
+    def _delete(self, kind: Kind, names: Iterable[str], condition: Condition = ALWAYS) -> None:
+        if keys := [key_of(kind, name) for name in names]:
+            with self._access():
+                self._shelf.delete(keys, condition)
+            for key in keys:
+                self._opened.forget(key)
 
-    def _list(self, kind: Kind, after: str, limit: int) -> tuple[list[str], str | None]:
+    def _names(self, kind: Kind, prefix: str, after: str = "") -> list[str]:
         with self._access():
-            names = (name_of(kind, key) for key in self._shelf.keys(f"{kind}s"))
-            page = heapq.nsmallest(limit + 1, (name for name in names if name and name > after))
+            names = (name_of(kind, key) for key in self._shelf.keys(f"{kind}s", prefix, after))
+            return [name for name in names if name and name > after and name.startswith(prefix)]
+
+    def _page(self, kind: Kind, after: str, limit: int, prefix: str) -> tuple[list[str], str | None]:
+        page = heapq.nsmallest(limit + 1, self._names(kind, prefix, after))
         return page[:limit], page[limit - 1] if len(page) > limit else None
 
-    def _describe(self, name: str) -> Ref | None:
-        try:
-            return Ref(name, *describe(self._shelf.start_of(key_of("tensor", name), _TENSOR_HEADER_BYTES)))
-        except FileNotFoundError:
-            return None
-        except Damaged:
-            return Ref(name)
+    def _describe(self, kind: Kind, names: Sequence[str], count: int, read: Callable[[str, Peek], T]) -> list[T]:
+        def described(name: str) -> T | None:
+            try:
+                return read(name, self._shelf.peek(key_of(kind, name), count))
+            except FileNotFoundError:
+                return None
+
+        with self._access(), ThreadPoolExecutor(1 if self.is_local else 16) as pool:
+            return [each for each in pool.map(described, names) if each]
 
     @contextlib.contextmanager
     def _access(self, kind: Kind | None = None, name: str = "") -> Iterator[None]:
         """The one place where failures become our errors. `kind` and `name` say what is being looked for."""
         try:
-            if not self._version_checked:
+            if not self._format_checked:
                 _check_marker(self._shelf.marker(json.dumps({"format_version": FORMAT_VERSION}).encode()))
-                self._version_checked = True
+                self._format_checked = True
             yield
         except Damaged as error:
             detail = f"the file of the stored {kind} {quote(name)} is damaged: {error}. Put it again, or delete it."
             raise TensorpostError(detail, code="damaged_file") from error
         except OSError as error:
-            if isinstance(error, FileNotFoundError) and kind and self._version_checked:
+            if isinstance(error, FileNotFoundError) and kind and self._format_checked:
                 detail = f"no {kind} is stored as {quote(name)}. GET /v1/{kind}s lists them."
                 raise NotFound(detail, code=f"unknown_{kind}") from None
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise StoreFull("the server's disk is full, so nothing was written.") from error
             reason = error.strerror or str(error).partition("\n")[0]
+            self._warn(reason)
             raise Unavailable(f"the store cannot be reached: {reason}", code="store_unavailable") from error
+
+    def _warn(self, reason: str) -> None:
+        """An outage fails every request, and is worth a line only now and then."""
+        if time.monotonic() >= self._silent_until:
+            self._silent_until = time.monotonic() + _WARNING_SECONDS
+            logging.getLogger("tensorpost").warning("the store cannot be reached: %s", reason)
+
+
+def _archive_of(name: str, tensor: Tensor) -> Archive:
+    """A file names its tensor, for other tools. Safetensors keeps one valid name for itself."""
+    return Archive({"data" if name == "__metadata__" else name: tensor})
+
+
+def _ref(name: str, file: Peek) -> Ref:
+    try:
+        return Ref(name, *describe(file.start))
+    except Damaged:
+        return Ref(name)
+
+
+def _entry(name: str, file: Peek) -> Entry:
+    modified = f"{file.modified:%Y-%m-%dT%H:%M:%SZ}"
+    return Entry(name=name, version=version_of(file.start), bytes=file.nbytes, modified=modified)
 
 
 def _check_marker(marker: bytes) -> None:
@@ -141,29 +232,3 @@ def _check_marker(marker: bytes) -> None:
     if version != FORMAT_VERSION:
         detail = f"the store has format version {quote(version)}, but this tensorpost reads {FORMAT_VERSION}. Upgrade."
         raise TensorpostError(detail, code="unknown_store_format")
-
-
-def open_store(location: str, max_bytes: int) -> Store:
-    """The store in a folder or at `s3://bucket/prefix`. One that is out of reach is tried again at each use."""
-    store = Store(_shelf_at(location, max_bytes))
-    try:
-        store.check_version()
-    except (Unavailable, StoreFull) as error:
-        logging.getLogger("tensorpost").warning("%s: %s", location, error)
-    return store
-
-
-def _shelf_at(location: str, max_bytes: int) -> Shelf:
-    scheme, is_url, rest = location.partition("://")
-    if not is_url:
-        root = Path(location).expanduser().absolute()
-        if any(os.path.isfile(path) for path in (root, *root.parents)):
-            raise InvalidRequest(f"the store must be a folder, but {location!r} is a file or lies in one.")
-        return Folder(root, max_bytes)
-    if scheme != "s3" or not rest.partition("/")[0]:
-        raise InvalidRequest(f"the store must be a folder or s3://bucket/prefix, but got {location!r}.")
-    try:
-        from .bucket import Bucket
-    except ImportError as error:
-        raise InvalidRequest("a store on S3 needs obstore. Install tensorpost with its extra `s3`.") from error
-    return Bucket(location, max_bytes)

@@ -4,29 +4,37 @@ from pathlib import Path
 
 import pytest
 
-from tests.minio import BUCKET, MinIO
+from tests.s3 import BUCKET, S3Server
+from tests.service.store.relay import Relay
 
 
 @pytest.fixture(scope="session")
-def running_minio(tmp_path_factory):
-    minio = MinIO(tmp_path_factory.mktemp("minio"))
-    minio.start()
-    yield minio
-    minio.stop()
+def running_s3(tmp_path_factory):
+    s3 = S3Server(tmp_path_factory.mktemp("s3"))
+    s3.start()
+    yield s3
+    s3.stop()
 
 
 @pytest.fixture
-def minio(running_minio, monkeypatch):
+def s3(running_s3, monkeypatch):
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
-    for name, value in running_minio.environment.items():
+    for name, value in running_s3.environment.items():
         monkeypatch.setenv(name, value)
-    return running_minio
+    return running_s3
 
 
 @pytest.fixture
-def bucket(minio):
+def bucket(s3):
     return f"s3://{BUCKET}/{uuid.uuid4().hex}/store"
+
+
+@pytest.fixture
+def relay(s3, monkeypatch):
+    with Relay(s3.url) as relay:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", relay.url)
+        yield relay
 
 
 @pytest.fixture

@@ -1,9 +1,11 @@
-"""What holds for every store. Each test runs on a folder and on MinIO."""
+"""What holds for every store. Each test runs on a folder and on an S3 server."""
 
+import contextlib
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +13,9 @@ import pytest
 import safetensors
 import safetensors.numpy
 
-from tensorpost_service.store import open_store
-from tensorpost_tensors.dtypes import ALL, NUMPY
+from tensorpost_service.store import Condition, open_store
+from tensorpost_tensors.dtypes import ALL, NARROW, NUMPY
+from tensorpost_service.store.versions import PreconditionFailed
 from tensorpost_tensors.errors import InvalidRequest, NotFound, StoreFull, TensorpostError
 from tensorpost_tensors.values import Formatted, Ref
 
@@ -61,6 +64,20 @@ def test_every_dtype_keeps_its_bits(store, location):
     assert reopened.get_tensor("large").ctypes.data % 64 == 0
 
 
+@pytest.mark.parametrize("shape", [(2, 8), (3, 5), (), (0, 3)])
+def test_narrow_dtypes_keep_their_bits_and_take_their_own_width(store, files, shape):
+    codes = np.arange(np.prod(shape, dtype=int), dtype=np.uint8).reshape(shape)
+    tensors = {dtype: codes.view(NUMPY[dtype]) for dtype in NARROW}
+    store.put_tensors(tensors)
+    for dtype, tensor in [*tensors.items()] * 2:
+        assert identity(store.get_tensor(dtype)) == identity(tensor), dtype
+    assert store.list_tensors()[0] == [Ref(dtype, dtype, shape) for dtype in sorted(NARROW)]
+    for dtype in ("int4", "float4_e2m1fn"):
+        assert (
+            len(safetensors.deserialize(files[f"tensors/{dtype}.safetensors"])[0][1]["data"]) == (codes.size + 1) // 2
+        )
+
+
 def test_other_tools_read_the_files(store, files):
     store.put_tensors({"w": np.float32([[1, 2]]), "sparse": SPARSE, "half": np.ones(2, NUMPY["bfloat16"])})
     store.put_program("p", PROGRAM)
@@ -76,12 +93,78 @@ def test_a_program_keeps_its_document_and_constants(store, location):
     assert store.list_programs() == (["p"], None) and names(store) == []
 
 
-def test_a_stamp_never_comes_back(store):
-    stamps = set()
+def test_a_version_never_comes_back_and_is_the_same_for_all(store, location):
+    other, versions, stamps = open_store(location, PLENTY), set(), set()
     for _ in range(20):
-        store.put_program("p", PROGRAM)
+        version = store.put_program("p", PROGRAM)
+        assert other.read_program("p")[1] == other.version("program", "p") == version
+        versions.add(version)
         stamps |= {store.program_stamp("p"), store.program_stamp("p")}
-    assert len(stamps) == 20
+    assert len(versions) == len(stamps) == 20
+
+
+def test_a_listed_program_has_its_version_size_and_date(store, files):
+    version = store.put_program("p", PROGRAM)
+    [entry] = store.describe_programs(["absent", "p"])
+    assert abs(datetime.fromisoformat(entry.pop("modified")) - datetime.now(UTC)) < timedelta(minutes=1)
+    assert entry == {"name": "p", "version": version, "bytes": len(files["programs/p.safetensors"])}
+
+
+def test_a_condition_that_does_not_hold_changes_nothing(store):
+    with pytest.raises(PreconditionFailed, match="nothing is stored"):
+        store.put_tensor("w", np.ones(1), Condition(match=("*",)))
+    old = store.put_tensor("w", np.ones(1), Condition(none_match=("*",)))
+    new = store.put_tensor("w", np.ones(2), Condition(match=("other", old)))
+    for condition in [Condition(match=(old,)), Condition(none_match=("*",)), Condition(("*",), (new,))]:
+        with pytest.raises(PreconditionFailed, match=new):
+            store.put_tensor("w", np.ones(3), condition)
+        with pytest.raises(PreconditionFailed, match=new):
+            store.delete_tensor("w", condition)
+    assert store.version("tensor", "w") == new
+    store.delete_tensor("w", Condition(match=(new,)))
+    assert names(store) == []
+
+
+def test_conditional_writes_from_several_workers_lose_no_update(store, location):
+    def count_to_five(worker):
+        for _ in range(5):
+            while True:
+                value, version = worker.read_tensor("count")
+                with contextlib.suppress(PreconditionFailed):
+                    worker.put_tensor("count", value + 1, Condition(match=(version,)))
+                    break
+
+    store.put_tensor("count", np.zeros(1))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(count_to_five, [open_store(location, PLENTY) for _ in range(4)]))
+    assert store.get_tensor("count") == 20
+
+
+def test_the_writes_of_two_steps_are_never_mixed(store, location):
+    def steps(number):
+        worker = open_store(location, PLENTY)
+        for _ in range(10):
+            read = worker.get_tensors([*together, "absent"])
+            assert list(read) == together and len({tensor.item() for tensor in read.values()}) == 1
+            worker.put_tensors({name: tensor + 100**number for name, tensor in read.items()})
+
+    together = list("abcdef")
+    store.put_tensors({name: np.zeros(1) for name in together})
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(steps, range(4)))
+    assert len({store.get_tensor(name).item() for name in together}) == 1
+
+
+def test_a_prefix_lists_and_deletes_its_own_names_only(store):
+    inside, outside = ["l1.", "l1.A", "l1.a", "l1.b-c"], ["L1.a", "l", "l1", "l1-a", "l12.a", "m"]
+    store.put_tensors({name: np.ones(1) for name in inside + outside})
+    store.put_program("l1.p", PROGRAM)
+    assert store.list_tensors("", 3, "l1.") == ([Ref(name, "float64", (1,)) for name in inside[:3]], "l1.a")
+    assert store.list_tensors("l1.a", 3, "l1.") == ([Ref("l1.b-c", "float64", (1,))], None)
+    for prefix in ("l1.", "l1.", "l1.s", "../", "é /"):
+        store.delete_tensors(prefix)
+    assert names(store) == outside
+    assert store.list_programs(prefix="l1.") == (["l1.p"], None) and store.list_programs(prefix="m") == ([], None)
 
 
 def test_a_write_is_seen_by_the_next_read_elsewhere(store, location):
@@ -165,7 +248,8 @@ def test_a_store_past_a_lowered_limit_can_still_shrink(store, location):
 WRITER = """
 import contextlib, sys, numpy as np
 from concurrent.futures import ThreadPoolExecutor
-from tensorpost_service.store import open_store
+from tensorpost_service.store import Condition, open_store
+from tensorpost_service.store.versions import PreconditionFailed
 from tensorpost_tensors.errors import StoreFull
 store = open_store(sys.argv[1], 20 * 4096)
 def put(index):
@@ -210,4 +294,6 @@ def test_a_store_of_format_version_1_still_reads(tmp_path):
     assert identity(store.get_tensor("blocked")) == identity(BLOCKED)
     assert identity(store.get_tensor("sparse")) == identity(SPARSE)
     assert_is_the_program(store.get_program("p"))
-    store.put_tensors({"new": np.ones(1)})
+    version = store.read_program("p")[1]
+    assert version == store.describe_programs(["p"])[0]["version"] != store.version("tensor", "Weights")
+    store.put_program("p", PROGRAM, Condition(match=(version,)))

@@ -2,8 +2,16 @@
 
 from typing import Annotated, NotRequired, TypedDict
 
-from .common import Ref
+from .common import PageQuery, Ref
 from .schema import about
+
+
+class TensorsQuery(PageQuery, total=False):
+    prefix: Annotated[str, about("List only the names that start with this.")]
+
+
+class PrefixQuery(TypedDict):
+    prefix: Annotated[str, about("How the names start. It must not be empty.", examples=["example."])]
 
 
 class TensorPage(TypedDict):
