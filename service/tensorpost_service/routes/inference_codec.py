@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tensorpost_tensors import buffers
 from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.dims import whole_number
-from tensorpost_tensors.dtypes import ALL, FLOATS, NAMES, Array, DType, read_dtype
+from tensorpost_tensors.dtypes import FLOATS, NAMES, TABLE, Array, DType, read_dtype
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote
 from tensorpost_tensors.names import Names, as_map
 from tensorpost_tensors.values import bytes_of
@@ -19,7 +19,7 @@ from .documents.open_inference import V2Request, V2Tensor
 from .documents.schema import keys_of
 
 HEADER_LENGTH = b"inference-header-content-length"
-DATATYPES: dict[DType, str] = {dtype: dtype.replace("bfloat", "bf").replace("float", "fp").upper() for dtype in ALL}
+DATATYPES: dict[DType, str] = {dtype: row.inference for dtype, row in TABLE.items() if row.inference}
 
 _REQUEST_KEYS = keys_of(V2Request)
 _TENSOR_KEYS = Names("tensor key", V2Tensor.__annotations__)
@@ -131,9 +131,15 @@ async def write_reply(exchange: Exchange, heading: dict[str, Any], outputs: list
     return Reply([memoryview(header), *binary], b"application/octet-stream")
 
 
+def datatype_of(name: str, dtype: DType) -> str:
+    if dtype not in DATATYPES:
+        raise InvalidRequest(f"{quote(name)} is {dtype}, which this protocol lacks. Cast it in a program, or use /v1.")
+    return DATATYPES[dtype]
+
+
 def _describe(output: Output) -> dict[str, Any]:
     name, array, binary, parameters = output
-    entry = {"name": name, "datatype": DATATYPES[NAMES[array.dtype]], "shape": array.shape}
+    entry = {"name": name, "datatype": datatype_of(name, NAMES[array.dtype]), "shape": array.shape}
     if binary:
         return entry | {"parameters": parameters | {"binary_data_size": array.nbytes}}
     return entry | ({"parameters": parameters} if parameters else {}) | {"data": json_codec.encode_data(array)}

@@ -27,7 +27,8 @@ class _Port(NamedTuple):
     @classmethod
     def of(cls, name: str, spec: Mapping[str, Any], *, optional: bool = False) -> "_Port":
         shape = _ANY_SHAPE if spec.get("shape") is None else spec["shape"]
-        return cls(name, DATATYPES[spec["dtype"]], [dim if isinstance(dim, int) else -1 for dim in shape], optional)
+        sizes = [dim if isinstance(dim, int) else -1 for dim in shape]
+        return cls(name, DATATYPES.get(spec["dtype"]) or spec["dtype"], sizes, optional)
 
     def spec(self) -> V2Spec:
         return {"name": self.name, "datatype": self.datatype, "shape": self.shape}
@@ -78,6 +79,11 @@ def _platform(model: Model) -> str:
     return "tensorpost_operator" if isinstance(model, Operator) else "tensorpost_program"
 
 
+def _usualness(signature: Mapping[str, Any]) -> tuple[int, int]:
+    inputs, outputs = ([*signature[side].values()] for side in ("inputs", "outputs"))
+    return sum(dtype in DATATYPES for dtype in inputs + outputs), inputs.count("float32")
+
+
 def _ports(model: Model) -> list[list[_Port]]:
     """The inputs and the outputs. An operator shows the signature with the most float32."""
     sides = ("inputs", "outputs")
@@ -85,7 +91,7 @@ def _ports(model: Model) -> list[list[_Port]]:
         specs = model.describe()
         return [[_Port.of(name, spec) for name, spec in specs[side].items()] for side in sides]
     described = describe(model)
-    usual = max(described["signatures"], key=lambda signature: [*signature["inputs"].values()].count("float32"))
+    usual = max(described["signatures"], key=_usualness)
     return [
         [
             _Port.of(

@@ -32,6 +32,10 @@ class _PipelineFull(Exception):
 class BoundedProtocol(HttpToolsProtocol):
     """Caps headers and pipelining, drops a client that stalls, and receives large bodies without a copy."""
 
+    def __init__(self, *, client_timeout: float, **options: Any) -> None:
+        super().__init__(**options)
+        self._client_timeout = client_timeout
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._active: RequestResponseCycle | None = None  # `self.cycle` is the newest, which may be pipelined
@@ -145,14 +149,15 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def _watch(self) -> None:
         """Drop a client that keeps us waiting for a whole timeout without a step of progress."""
-        self._watchdog = self.loop.call_later(self.timeout_keep_alive / _CHECKS_PER_TIMEOUT, self._watch)
+        self._watchdog = self.loop.call_later(self._client_timeout / _CHECKS_PER_TIMEOUT, self._watch)
         cycle = self._active
         reading = self.flow.write_paused or self.transport.is_closing()
         sending = cycle is None or cycle.response_complete or (cycle.more_body and not self.flow.read_paused)
-        self._idle_checks = self._idle_checks + 1 if reading or sending else 0
+        between_requests = self.timeout_keep_alive_task is not None  # uvicorn's timer, which any byte stops
+        self._idle_checks = self._idle_checks + 1 if reading or (sending and not between_requests) else 0
         if self._idle_checks > _CHECKS_PER_TIMEOUT:
             if not reading and (self._header_bytes or (cycle and not cycle.response_started)):
-                detail = f"the request stalled: headers, and each MiB of a body, get {self.timeout_keep_alive:g} s."
+                detail = f"the request stalled: headers, and each MiB of a body, get {self._client_timeout:g} s."
                 self._refuse(Stalled(f"{detail} Send faster, or raise --client-timeout."))
             self.transport.abort()  # closing would wait for the client to read
 

@@ -11,13 +11,12 @@ import signal
 import socket
 import ssl
 import sys
-import tempfile
 import time
-from multiprocessing.process import BaseProcess
+from functools import partial
+from multiprocessing.connection import Connection
 from types import FrameType
 
 import uvicorn
-from prometheus_client.multiprocess import mark_process_dead
 from threadpoolctl import threadpool_limits
 
 from tensorpost_kernels.runtime import machine
@@ -29,8 +28,10 @@ from ..settings import Settings
 from ..store import open_store
 from ..telemetry.logs import configure_logging, log
 from ..telemetry.metrics import SHARED_FOLDER
+from ..telemetry.totals import Reporter
 from ..worker import Worker
 from .connection import BoundedProtocol
+from .supervisor import Supervisor
 
 _BACKLOG = 2048
 _TICKS_TO_IDLE = 100  # ten seconds
@@ -49,9 +50,10 @@ def serve(settings: Settings) -> None:
         url = f"{'https' if settings.tls_cert else 'http'}://{host}:{listener.getsockname()[1]}"
         log.info("listening on %s, with its API at %s/docs", url, url, extra={"fields": {"url": url}})
         if settings.workers == 1:
-            _work(settings, listener)
+            _prepare(settings).run([listener])
         else:
-            _supervise(settings, listener)
+            os.environ.pop(SHARED_FOLDER, None)
+            Supervisor(partial(_work_as_child, settings, listener), settings.workers).run(listener.close)
     log.info("stopped")
 
 
@@ -114,12 +116,12 @@ class _Server(uvicorn.Server):
         return self.worker.draining and not self.worker.admitted and time.monotonic() >= self.closes_at
 
 
-def _work(settings: Settings, listener: socket.socket) -> None:
+def _prepare(settings: Settings) -> _Server:
     _return_freed_memory()
     worker = Worker(settings)
     config = uvicorn.Config(
         Gateway(describe_routes(), worker),  # outermost, where FastAPI's own middleware costs a call nothing
-        http=BoundedProtocol,
+        http=partial(BoundedProtocol, client_timeout=settings.client_timeout),  # type: ignore[arg-type]
         ws="none",
         lifespan="off",
         log_config=None,
@@ -127,49 +129,27 @@ def _work(settings: Settings, listener: socket.socket) -> None:
         proxy_headers=False,
         server_header=False,
         backlog=_BACKLOG,
-        timeout_keep_alive=settings.client_timeout,  # type: ignore[arg-type]
+        timeout_keep_alive=settings.idle_timeout,  # type: ignore[arg-type]
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
     )
     threadpool_limits(machine.threads())
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # a full collection need not walk all that was imported
-    _Server(config, worker).run([listener])
+    return _Server(config, worker)
 
 
-def _work_as_child(settings: Settings, listener: socket.socket) -> None:
+def _work_as_child(settings: Settings, listener: socket.socket, answers: Connection, asks: Connection) -> None:
     configure_logging(settings.log_level)
     try:
-        _work(settings, listener)
+        server = _prepare(settings)
+    except Exception as error:
+        asks.send(str(error) or repr(error))
+        raise
+    else:
+        metrics = server.worker.metrics
+        metrics.total = Reporter(answers, asks, metrics.own).total
+        asks.send(None)
+        server.run([listener])
     finally:
         logging.shutdown()
-
-
-def _supervise(settings: Settings, listener: socket.socket) -> None:
-    """Keep `settings.workers` processes serving until a signal comes, and then let each finish."""
-    stopping: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, frame: stopping.append(number))
-
-    def start() -> BaseProcess:
-        worker = multiprocessing.get_context("spawn").Process(target=_work_as_child, args=(settings, listener))
-        worker.start()
-        return worker
-
-    with tempfile.TemporaryDirectory(prefix="tensorpost-metrics-") as folder:
-        os.environ[SHARED_FOLDER] = folder
-        workers = [start() for _ in range(settings.workers)]
-        while True:
-            time.sleep(0.1)
-            if stopping:
-                break
-            for index, worker in enumerate(workers):
-                if not worker.is_alive():
-                    log.error("worker %s ended with status %s, so another starts", worker.pid, worker.exitcode)
-                    mark_process_dead(worker.pid, folder)  # type: ignore[no-untyped-call]
-                    workers[index] = start()
-        listener.close()
-        for worker in workers:
-            worker.terminate()
-        for worker in workers:
-            worker.join()

@@ -1,6 +1,8 @@
-"""Prometheus metrics. With several workers each writes to a shared folder, and whichever is asked adds them up."""
+"""Prometheus metrics."""
 
 import os
+from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
@@ -9,8 +11,10 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from tensorpost_kernels.dispatch.calls import PLANS
 
 from ..scheduler.admission import Admission
+from .totals import Snapshot
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+"""Where the processes of another ASGI server share their metrics, if its owner has set that up."""
 _BUCKETS = (0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
 
@@ -27,6 +31,7 @@ class Metrics:
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
         self._registry = CollectorRegistry()
+        self.total: Callable[[], Snapshot] = self.own  # under a supervisor, it asks all workers
         common: dict[str, Any] = {"namespace": "tensorpost", "registry": self._registry}
         summed: dict[str, Any] = common | {"multiprocess_mode": "livesum"}
         self._calls = Counter("calls", "Requests answered.", Labels._fields, **common)
@@ -64,8 +69,11 @@ class Metrics:
             self._lookups.labels(result).inc(total - self._lookups_seen[result])
             self._lookups_seen[result] = total
 
+    def own(self) -> Snapshot:
+        return list(self._registry.collect())
+
     def text(self) -> bytes:
-        registry = self._registry
+        """The metrics of all workers. It may block."""
         if SHARED_FOLDER in os.environ:
-            MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]
-        return generate_latest(registry)
+            return generate_latest(MultiProcessCollector(CollectorRegistry()))  # type: ignore[no-untyped-call]
+        return generate_latest(SimpleNamespace(collect=self.total))

@@ -74,6 +74,11 @@ def test_a_stock_name_is_no_guess_among_several_inputs(http):
     problem(http.post("/v2/models/add/infer", json=request), 422, "unknown_name")
 
 
+def test_a_dtype_that_the_protocol_lacks_is_refused(http):
+    request = {"inputs": [X | {"datatype": "float8_e5m2", "data": [1, 2]}], "parameters": {"shape": "[2]"}}
+    assert "float8_e5m2" in problem(http.post("/v2/models/reshape/infer", json=request), 422)["detail"]
+
+
 def test_metadata_lists_only_the_inputs_that_are_required(http):
     listed = [tensor["name"] for tensor in http.get("/v2/models/sgd").json()["inputs"]]
     optional = {port["name"]: port.get("optional", False) for port in http.get("/v2/models/sgd/config").json()["input"]}

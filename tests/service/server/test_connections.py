@@ -112,3 +112,14 @@ def test_gzip_may_have_several_members(strict):
     problem(post(b"".join(members)[:-1]), 400, "malformed_body")
     problem(post(b"".join(members) + b"junk"), 400, "malformed_body")
     problem(post(gzip.compress(text) * 2), 413, "json_limit")
+
+
+def test_a_connection_may_idle_between_requests_for_longer_than_one_may_stall(start_server):
+    server = start_server("--client-timeout", 0.2, "--idle-timeout", 60)
+    with raw(server, HEALTH) as connection:
+        assert b" 200 " in connection.recv(1000)
+        time.sleep(0.6)
+        connection.sendall(HEALTH)
+        assert b" 200 " in connection.recv(1000)
+        connection.sendall(HEALTH[:20])
+        assert b" 408 " in read_to_end(connection)

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import shutil
 import signal
 
 import httpx
@@ -61,6 +62,28 @@ def test_workers_share_their_metrics_and_their_store_and_are_replaced(start_serv
         wait_for(lambda: metric(http, "call_seconds_count", op="add") == len(replies))
         wait_for(lambda: metric(http, "memory_limit_bytes") == 13 / 16 * 2**29)
     assert server.stop() == 0
+
+
+def test_workers_need_no_temporary_files_and_the_server_ends_when_none_can_start(start_server, tmp_path):
+    def pids():
+        with connect(server.url) as http:
+            http.get("/v1/ops")
+        return {entry["pid"] for entry in server.log() if entry.get("path") == "/v1/ops"}
+
+    server = start_server("--workers", 2, env={"TMPDIR": str(tmp_path)})
+    wait_for(lambda: len(pids()) == 2)
+    stuck, other = pids()
+    os.kill(stuck, signal.SIGSTOP)
+    try:
+        with connect(server.url) as http:
+            assert metric(http, "calls_total", route="/v1/ops") >= 1 and not any(tmp_path.iterdir())
+        shutil.rmtree(server.store)
+        server.store.touch()
+    finally:
+        for pid in (stuck, other):
+            os.kill(pid, signal.SIGKILL)
+    assert server.process.wait(30) == 2
+    assert "every worker fails as it starts: the store must be a folder" in server.log_file.read_text()
 
 
 def test_a_program_stops_once_its_caller_has_left(http, server_url):

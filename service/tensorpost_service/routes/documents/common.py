@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from msgspec import Meta
 
-from tensorpost_tensors.dtypes import ALL
+from tensorpost_tensors.dtypes import EVERY
 
 from .schema import about, any_of, example
 
 MATRIX = {"dtype": "float32", "shape": [2, 3], "data": [1, 2, 3, 4, 5, 6]}
 
 Count = Annotated[int, Meta(ge=0)]
-DType = Annotated[str, Meta(extra_json_schema={"enum": list(ALL)})]
+DType = Annotated[str, Meta(extra_json_schema={"enum": list(EVERY)})]
 Number = float | Literal["NaN", "Infinity", "-Infinity"]
 Numbers = Annotated[Number | bool | list[Any], about("A number, or nested lists of them.")]
 Attributes = dict[str, Any]

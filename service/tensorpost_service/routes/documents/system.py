@@ -21,5 +21,5 @@ class Runtime(TypedDict):
     workers: int
     threads: Annotated[int, about("Of one worker.")]
     isa: Annotated[str, about("The instruction set that kernels are compiled for.")]
-    limits: dict[str, float]
+    limits: dict[str, float | None]
     backends: list[Backend]
