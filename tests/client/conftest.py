@@ -1,10 +1,13 @@
 import asyncio
 import inspect
+import socketserver
+import threading
 
 import httpx
 import pytest
 
 from tensorpost import AsyncClient, Client
+from tests.client.scripted import Scripted
 
 
 class Awaited:
@@ -43,6 +46,20 @@ def connect(request):
         yield make
         for close in closers:
             close()
+
+
+@pytest.fixture
+def scripted():
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Scripted) as server:
+        server.daemon_threads, server.heads, server.url = True, [], f"http://127.0.0.1:{server.server_address[1]}"
+        threading.Thread(target=server.serve_forever, args=[0.005]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("tensorpost._steps._FIRST_PAUSE_SECONDS", 0.005)
 
 
 @pytest.fixture

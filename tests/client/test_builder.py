@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tensorpost_kernels
-from tensorpost import InvalidRequest, ProgramBuilder
+from tensorpost import Client, InvalidRequest, ProgramBuilder, Ref
 
 X = np.float32([[1, -2, 3], [0.5, 3, -6]])
 W = np.float32([[1, 2], [3, 4], [5, 6]])
@@ -22,11 +22,50 @@ def p():
         lambda x: (x < 1) | ~(x > 2) & (x != 1),
         lambda x: (x <= 1) & (x >= -2) | (x == X[1]),
         lambda x: x[-1, 1:] + x[:, :2][0] + x[:][0, np.int64(-2)],
+        lambda x: abs(x) ** 2 + 2**x,
     ],
 )
 def test_python_operators_mean_what_they_do_in_numpy(p, formula):
     program = p.build(y=formula(p.placeholder("x", "float32", ["n", 3])))
     np.testing.assert_array_equal(tensorpost_kernels.compile(program)({"x": X})["y"], formula(X), strict=True)
+
+
+INDEX = np.s_
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        INDEX[...],
+        INDEX[None],
+        INDEX[..., None],
+        INDEX[..., -1],
+        INDEX[0, ..., 1:],
+        INDEX[None, 1, None, ..., None, 2, None, :2],
+        INDEX[:, None, ::2, ..., ::-1],
+        INDEX[1, -2::-2, 3:0:-1, None],
+        INDEX[0, 0, 0, ...],
+        INDEX[:, -9::-1, 9:-9:-3],
+    ],
+)
+def test_indexing_is_numpys(p, index):
+    x = np.arange(24).reshape(2, 3, 4)
+    program = p.build(y=p.placeholder("x", "int64", ["n", 3, 4])[index].T)
+    np.testing.assert_array_equal(tensorpost_kernels.compile(program)({"x": x})["y"], x[index].T, strict=True)
+
+
+def test_a_ref_takes_the_same_operators(p, server_url):
+    client = Client(server_url)
+    w = client.put_tensor("builder.w", -W)
+
+    def formula(x, w):
+        return x @ (abs(w) ** 2)[:, ::-1] + (X @ w)[0] * w.T[None, ..., 0]
+
+    program = p.build(y=formula(p.placeholder("x", "float32", [2, 3]), w))
+    assert [constant for constant in program["constants"].values() if isinstance(constant, Ref)] == [Ref("builder.w")]
+    np.testing.assert_array_equal(client.run_program(program, {"x": X})["y"], formula(X, -W))
+    with pytest.raises(InvalidRequest, match="part of a program"):
+        client.ops.neg(w.T)
 
 
 def test_lists_and_several_outputs(p):

@@ -58,6 +58,7 @@ def test_a_pytorch_tensor_is_an_input(client):
 
     x = torch.tensor([[1.0, 2.0]], dtype=torch.bfloat16, requires_grad=True)
     assert_same(client.ops.cast(x.T, out_dtype=torch.float32), np.float32([[1], [2]]))
+    assert_same(client.ops.muls(GRID, var_attr=torch.tensor(2.0)), GRID * 2)
 
 
 def test_bare_numbers_take_the_dtype_of_a_typed_input(client):
@@ -165,6 +166,20 @@ def test_map_keeps_order_and_stops_at_a_failure(client, capsys):
     with pytest.raises(InvalidRequest) as caught:
         client.map("neg", inputs, concurrency=2)
     assert "input 5" in caught.value.__notes__[0] and list(inputs)
+
+
+@pytest.mark.parametrize("count", [3, 500_000])
+def test_map_takes_a_generator_that_refills_one_buffer(client, count):
+    def frames():
+        inputs = {"x": np.empty(count, np.float32)}
+        for number in range(12):
+            inputs["x"][:] = number
+            yield inputs
+
+    p = ProgramBuilder()
+    program = p.build(out=-p.placeholder("x", "float32", [count]))
+    for results in (client.map("neg", frames()), client.map_program(program, frames())):
+        assert [np.unique(-result["out"]).tolist() for result in results] == [[number] for number in range(12)]
 
 
 def test_a_refusal_that_comes_before_the_body_is_read_is_reported(connect, keyed_url):

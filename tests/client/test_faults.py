@@ -1,63 +1,19 @@
 """What the clients do when the network or the server fails. A scripted server on loopback plays the faults."""
 
 import contextlib
-import json
+import email.utils
 import multiprocessing
 import pickle
-import re
 import socket
-import socketserver
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
-import msgpack
 import numpy as np
 import pytest
 
-from tensorpost import Client, ConnectionFailed, InvalidRequest, TensorpostError, Unavailable
-
-RESULT = msgpack.packb({"outputs": {"out": {"dtype": "int8", "shape": [1], "data": b"\7"}}})
-DROP, HANG = b"", None
-
-
-def reply(status, body, *headers, connection="close"):
-    headers += (f"Connection: {connection}",)
-    return "\r\n".join([f"HTTP/1.1 {status} X", f"Content-Length: {len(body)}", *headers, "\r\n"]).encode() + body
-
-
-def problem(status, code, *headers):
-    return reply(status, json.dumps({"code": code, "detail": "as scripted"}).encode(), *headers)
-
-
-OK = reply(200, RESULT)
-
-
-class Scripted(socketserver.StreamRequestHandler):
-    """Answers one request with the script's next bytes, and closes."""
-
-    def handle(self):
-        head = b"".join(iter(self.rfile.readline, b"\r\n"))
-        self.rfile.read(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
-        self.server.heads.append(head)
-        if (answer := self.server.script.pop(0)) is HANG:
-            self.rfile.read()
-        else:
-            self.wfile.write(answer)
-
-
-@pytest.fixture
-def scripted():
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Scripted) as server:
-        server.daemon_threads, server.heads, server.url = True, [], f"http://127.0.0.1:{server.server_address[1]}"
-        threading.Thread(target=server.serve_forever, args=[0.005]).start()
-        yield server
-        server.shutdown()
-
-
-@pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    monkeypatch.setattr("tensorpost._steps._FIRST_PAUSE_SECONDS", 0.005)
-
+from tensorpost import Client, ConnectionFailed, TensorpostError, Unavailable
+from tests.client.scripted import DROP, HANG, OK, RESULT, problem, reply
 
 UNCERTAIN = [
     DROP,
@@ -66,6 +22,10 @@ UNCERTAIN = [
     reply(503, b""),
     reply(500, b"died"),
     problem(503, "store_unavailable"),
+    problem(503, "upstream_reset"),
+    reply(503, b'{"code": "overloaded", "message": "a proxy\'s own"}'),
+    reply(502, b'{"code": 502}'),
+    reply(500, b'{"code": 13, "message": "upstream died"}'),
 ]
 
 
@@ -80,6 +40,7 @@ def test_a_call_is_repeated_unless_it_may_have_stored(connect, scripted, fault):
         lambda: client.put_tensor("w", 1),
         lambda: client.put_program("p", {}),
         lambda: client.delete_tensor("w"),
+        lambda: client.delete_tensors("w"),
     ]:
         scripted.script = [fault, OK]
         with pytest.raises(TensorpostError, match="not repeated"):
@@ -87,9 +48,25 @@ def test_a_call_is_repeated_unless_it_may_have_stored(connect, scripted, fault):
         assert scripted.script == [OK]
 
 
-def test_a_storing_call_that_was_turned_away_is_repeated(connect, scripted):
-    scripted.script = [problem(503, "overloaded"), OK]
+@pytest.mark.parametrize(
+    "refusal", [problem(503, "overloaded"), problem(503, "shutting_down"), reply(429, b"slow down")]
+)
+def test_a_storing_call_that_was_turned_away_is_repeated(connect, scripted, refusal):
+    scripted.script = [refusal, OK]
     assert connect(scripted.url).run("neg", {"x": 1}, store={"out": "w"})["out"] == 7
+
+
+def test_retry_after_may_be_a_date(scripted, monkeypatch):
+    pauses, date = [], email.utils.formatdate(time.time() + 30, usegmt=True)
+    monkeypatch.setattr("time.sleep", pauses.append)
+    scripted.script = [reply(429, b"", f"Retry-After: {date}"), reply(429, b"", "Retry-After: soon"), OK]
+    assert Client(scripted.url).ops.neg(1) == 7 and pauses[0] > 10 and pauses[1] < 1
+
+
+def test_the_timeout_is_for_silence_and_not_for_the_whole_reply(connect, scripted):
+    scripted.script = [[OK[start : start + 8] for start in range(0, len(OK), 8)]]
+    assert len(scripted.script[0]) * 0.05 > 0.5
+    assert connect(scripted.url, timeout=0.5, retries=0).ops.neg(1) == 7
 
 
 def test_pauses_grow_respect_retry_after_and_end(scripted, monkeypatch):
@@ -133,6 +110,7 @@ def test_replies_as_proxies_frame_them(connect, scripted, answer):
     scripted.script = [answer]
     assert connect(f"{scripted.url}/behind/", retries=0).ops.neg(1) == 7
     assert scripted.heads[0].startswith(b"POST /behind/v1/ops/neg ")
+    assert b"accept-encoding: identity\r\n" in scripted.heads[0].lower()
 
 
 def test_a_port_that_speaks_no_http_or_is_closed(connect, scripted):
@@ -143,20 +121,6 @@ def test_a_port_that_speaks_no_http_or_is_closed(connect, scripted):
         deaf.bind(("127.0.0.1", 0))
         connect(f"127.0.0.1:{deaf.getsockname()[1]}", retries=1).put_tensor("w", 1)
     assert pickle.loads(pickle.dumps(caught.value)).code == "not_connected"
-
-
-def test_a_proxy_from_the_environment_is_used_except_for_loopback(scripted, server_url, monkeypatch):
-    monkeypatch.setenv("http_proxy", scripted.url)
-    monkeypatch.setenv("no_proxy", "none.invalid")
-    scripted.script = [OK]
-    assert Client(server_url).ops.neg(1) == -1
-    assert Client("http://127.0.0.2:9").ops.neg(1) == 7
-
-
-@pytest.mark.parametrize("url", ["", "ftp://host", "http://", "http://host:port", "http://host:99999", "http://h/?q"])
-def test_a_bad_url_is_refused(url):
-    with pytest.raises(InvalidRequest, match="expected a URL"):
-        Client(url)
 
 
 def test_a_client_outlives_a_restart(start_server):

@@ -13,7 +13,7 @@ from tensorpost import Client
 
 def test_the_public_names():
     errors = "Forbidden InvalidRequest MalformedBody NotFound StoreFull TooLarge Unauthorized Unavailable"
-    others = "AsyncClient Client ConnectionFailed Formatted ProgramBuilder Ref TensorpostError Value Verdict"
+    others = "AsyncClient Client ConnectionFailed Formatted Outputs ProgramBuilder Ref TensorpostError Value Verdict"
     public = {name for name in vars(tensorpost) if not name.startswith("_")}
     assert public == {*errors.split(), *others.split()} == set(tensorpost.__all__) - {"__version__"}
 
@@ -21,6 +21,35 @@ def test_the_public_names():
 def test_the_generated_methods_are_fresh():
     stale = [name for name, text in generate().items() if (FOLDER / name).read_text(encoding="utf-8") != text]
     assert not stale, "run: python scripts/generate_client.py"
+
+
+WITHOUT_LINUX = """
+import asyncio, ctypes, mmap, os, select, socket, ssl, sys, urllib.request
+import httpx, ml_dtypes, msgspec, numpy
+
+sys.platform = "win32"
+absent = "fcntl resource termios pwd grp uvloop onnx tensorpost_kernels tensorpost_service"
+sys.modules.update(dict.fromkeys(absent.split()))
+for module, names in [
+    (os, "fork register_at_fork splice sched_yield sched_getaffinity"),
+    (select, "poll epoll"),
+    (mmap, "MADV_HUGEPAGE MAP_PRIVATE PROT_READ"),
+    (socket, "TCP_CONGESTION SO_RCVLOWAT"),
+]:
+    for name in names.split():
+        vars(module).pop(name, None)
+ctypes.CDLL = None
+
+import tensorpost
+
+x = numpy.ones(1_000_000, "float32")
+assert (tensorpost.Client(sys.argv[1]).ops.neg(x) == -1).all()
+assert (asyncio.run(tensorpost.AsyncClient(sys.argv[1]).ops.neg(x)) == -1).all()
+"""
+
+
+def test_the_client_needs_nothing_that_only_linux_or_the_server_has(server_url):
+    subprocess.run([sys.executable, "-c", WITHOUT_LINUX, server_url], check=True)
 
 
 def test_a_list_follows_every_page(start_server, monkeypatch):

@@ -16,6 +16,7 @@ from tensorpost_tensors.values import Formatted
 
 from ._builder import ProgramBuilder
 from ._clients import AsyncClient, Client
+from ._replies import Outputs
 from ._transport.messages import ConnectionFailed
 from ._value import Ref, Value
 from ._verdicts import Verdict
@@ -29,6 +30,7 @@ __all__ = [
     "InvalidRequest",
     "MalformedBody",
     "NotFound",
+    "Outputs",
     "ProgramBuilder",
     "Ref",
     "StoreFull",

@@ -2,26 +2,24 @@
 
 import asyncio
 import time
-import urllib.request
+from collections.abc import Mapping
 from typing import Self, TypeVar
 
 import httpx
-
-from tensorpost_tensors import __version__
-from tensorpost_tensors.errors import InvalidRequest
 
 from ._api import Api
 from ._fan_out import FanOut
 from ._generated.async_ops import AsyncOps
 from ._generated.ops import Ops
+from ._sequences import AsyncProgramSequence, ProgramSequence
 from ._steps import Step, Steps
+from ._transport.destination import DEFAULT_URL, Destination
 from ._transport.httpx_wire import AsyncHttpxWire, HttpxWire
-from ._transport.messages import ConnectionFailed, Request
+from ._transport.messages import Request
 from ._transport.sockets import AsyncSocketWire, SocketWire
 
 T = TypeVar("T")
 
-_URL = "http://127.0.0.1:8000"
 _TIMEOUT_SECONDS = 600.0
 _RETRIES = 8
 
@@ -29,13 +27,13 @@ _RETRIES = 8
 class Client(Api):
     """A tensorpost server. One client may be shared by threads, and by forked processes.
 
-    `timeout` is the most seconds to wait for the server. A call is repeated up to `retries` times, with growing
+    `timeout` is the most seconds that it may stay silent. A call is repeated up to `retries` times, with growing
     pauses, after a 503 or a lost connection, unless it may have stored something. `transport` is any of httpx's.
     """
 
     def __init__(
         self,
-        url: str = _URL,
+        url: str = DEFAULT_URL,
         api_key: str | None = None,
         *,
         timeout: float | None = _TIMEOUT_SECONDS,
@@ -44,8 +42,12 @@ class Client(Api):
     ) -> None:
         self.retries = retries
         self.ops = Ops(self.run)
-        where = _read_url(url), _headers(api_key), timeout
-        self._wire = HttpxWire(*where, transport) if transport or _needs_httpx(where[0]) else SocketWire(*where)
+        where = Destination.read(url, api_key, timeout)
+        self._wire = SocketWire(where) if where.is_plain and not transport else HttpxWire(where, transport)
+
+    def sequence(self, program: str, carry: Mapping[str, str]) -> ProgramSequence:
+        """Runs of a stored program. The server keeps each output in `carry`, as that placeholder of the next run."""
+        return ProgramSequence(self, program, carry)
 
     def close(self) -> None:
         """Close the connections. A later call opens new ones."""
@@ -63,7 +65,7 @@ class Client(Api):
             while True:
                 try:
                     answer = self._take(step)
-                except ConnectionFailed as failure:
+                except BaseException as failure:  # after Ctrl-C too, the steps may have to clean up
                     step = steps.throw(failure)
                 else:
                     step = steps.send(answer)
@@ -85,7 +87,7 @@ class AsyncClient(Api):
 
     def __init__(
         self,
-        url: str = _URL,
+        url: str = DEFAULT_URL,
         api_key: str | None = None,
         *,
         timeout: float | None = _TIMEOUT_SECONDS,
@@ -94,9 +96,12 @@ class AsyncClient(Api):
     ) -> None:
         self.retries = retries
         self.ops = AsyncOps(self.run)
-        where = _read_url(url), _headers(api_key), timeout
-        by_httpx = transport or _needs_httpx(where[0])
-        self._wire = AsyncHttpxWire(*where, transport) if by_httpx else AsyncSocketWire(*where)
+        where = Destination.read(url, api_key, timeout)
+        self._wire = AsyncSocketWire(where) if where.is_plain and not transport else AsyncHttpxWire(where, transport)
+
+    def sequence(self, program: str, carry: Mapping[str, str]) -> AsyncProgramSequence:
+        """As `Client.sequence`. This is not awaited, but the sequence's runs are."""
+        return AsyncProgramSequence(self, program, carry)
 
     async def aclose(self) -> None:
         """Close the connections. A later call opens new ones."""
@@ -114,7 +119,7 @@ class AsyncClient(Api):
             while True:
                 try:
                     answer = await self._take(step)
-                except ConnectionFailed as failure:
+                except BaseException as failure:  # after Ctrl-C too, the steps may have to clean up
                     step = steps.throw(failure)
                 else:
                     step = steps.send(answer)
@@ -126,35 +131,3 @@ class AsyncClient(Api):
         if isinstance(step, Request):
             return await self._wire.exchange(step)
         return await (step.in_tasks(self._perform) if isinstance(step, FanOut) else asyncio.sleep(step))
-
-
-def _read_url(text: str) -> httpx.URL:
-    text = str(text).strip()
-    try:
-        url = httpx.URL(text if "://" in text else f"http://{text}")
-        if url.scheme in ("http", "https") and url.host and not url.query and 0 <= (url.port or 0) < 2**16:
-            return url
-    except httpx.InvalidURL:
-        pass
-    raise InvalidRequest(f"expected a URL such as {_URL}, but got {text!r}.", "url")
-
-
-def _headers(api_key: str | None) -> dict[str, str]:
-    headers = dict.fromkeys(["Content-Type", "Accept"], "application/msgpack")
-    headers["User-Agent"] = f"tensorpost/{__version__}"
-    if key := (api_key or "").strip():  # one read from a file ends in a line break
-        if not (key.isascii() and key.isprintable()):
-            raise InvalidRequest("a key holds only printable ASCII characters.", "api_key")
-        headers["Authorization"] = f"Bearer {key}"
-    return headers
-
-
-def _needs_httpx(url: httpx.URL) -> bool:
-    """A proxy has no way to this machine's loopback address, so none is used for it."""
-    if url.scheme == "https" or url.userinfo:
-        return True
-    if url.host in ("127.0.0.1", "::1", "localhost"):
-        return False
-    return not urllib.request.getproxies().keys().isdisjoint(["http", "all"]) and not urllib.request.proxy_bypass(
-        url.host
-    )

@@ -43,7 +43,7 @@ def tensor(value: Any, field: str, *, data: bool = True) -> Any:
         if is_bare(value):
             return list(value) if type(value) is range else value
         if isinstance(value, Ref):  # it stands for whatever is stored now, which may have another shape by then
-            return Ref(value.name)
+            return type(value)(value.name)
         if type(value) in _SEQUENCES:
             return [tensor(item, f"{field}[{index}]", data=data) for index, item in enumerate(value)]
     read = read_tensor(value, field) if data else read_spec(value, field)
@@ -63,7 +63,7 @@ def attribute(value: Any) -> Any:
         return [attribute(item) for item in value]
     if isinstance(value, Mapping):
         return {name: attribute(item) for name, item in value.items()}
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist") and not isinstance(value, type):  # NumPy's values, and PyTorch's or JAX's
         return value.tolist()
     return find_dtype(value) or find_dtype(str(value)) or value
 

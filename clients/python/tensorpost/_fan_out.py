@@ -2,19 +2,22 @@
 
 import asyncio
 import contextlib
+import copy
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sized
 from typing import Any
 
 from tensorpost_tensors.errors import InvalidRequest
 
+from . import _documents as documents
 from ._progress import Progress
 
 
 class FanOut:
     """`call` gives the steps for one input, which a client then performs.
 
-    Each worker draws the next input when it is free, so a generator is never read far ahead.
+    Each worker draws the next input when it is free, so a generator is never read far ahead. A generator may refill
+    one buffer while earlier calls are still being sent, so what it gives is copied.
     """
 
     def __init__(self, call: Callable[[Any], Any], inputs: Iterable[Any], concurrency: int, progress: bool) -> None:
@@ -24,6 +27,7 @@ class FanOut:
         self._workers = concurrency
         self._progress = Progress(len(inputs) if isinstance(inputs, Sized) else None, "calls", shown=progress)
         self._inputs: Iterator[tuple[int, Any]] = enumerate(inputs)
+        self._copies = type(inputs) not in (list, tuple)
         self._drawing = threading.Lock()
         self._results: dict[int, Any] = {}
         self._errors: list[BaseException] = []
@@ -34,6 +38,7 @@ class FanOut:
                 while drawn := self._draw():
                     with self._calling(drawn[0]):
                         self._results[drawn[0]] = perform(self._call(drawn[1]))
+                    self._progress.advance()
 
         threads = [threading.Thread(target=work, daemon=True) for _ in range(self._workers)]
         with self._progress, self._recording_errors():  # after Ctrl-C no further call starts
@@ -49,6 +54,7 @@ class FanOut:
                 while drawn := self._draw():
                     with self._calling(drawn[0]):
                         self._results[drawn[0]] = await perform(self._call(drawn[1]))
+                    self._progress.advance()
 
         with self._progress:
             await asyncio.gather(*(work() for _ in range(self._workers)))
@@ -56,7 +62,11 @@ class FanOut:
 
     def _draw(self) -> tuple[int, Any] | None:
         with self._drawing:
-            return None if self._errors else next(self._inputs, None)
+            drawn = None if self._errors else next(self._inputs, None)
+            if drawn and self._copies:
+                with self._calling(drawn[0]):
+                    return drawn[0], copy.deepcopy(documents.tensors(drawn[1], "inputs"))
+            return drawn
 
     @contextlib.contextmanager
     def _calling(self, index: int) -> Iterator[None]:
@@ -65,7 +75,6 @@ class FanOut:
         except Exception as error:
             error.add_note(f"This was the call for input {index}.")
             raise
-        self._progress.advance()
 
     @contextlib.contextmanager
     def _recording_errors(self) -> Iterator[None]:

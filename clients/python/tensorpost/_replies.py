@@ -1,14 +1,15 @@
 """From a reply's bytes to writable arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Container
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from tensorpost_tensors import buffers
-from tensorpost_tensors.dtypes import NUMPY, Array, DType
+from tensorpost_tensors.dtypes import NUMPY, PACKED, Array, DType
 from tensorpost_tensors.errors import TensorpostError
+from tensorpost_tensors.packing import array_from_bytes
 from tensorpost_tensors.values import Formatted
 
 from ._transport.messages import FOREIGN_REPLY
@@ -40,6 +41,8 @@ class Received(msgspec.Struct, gc=False):
 
     def _flat(self) -> Array:
         assert self.data is not None and self.dtype is not None
+        if self.dtype in PACKED:
+            return array_from_bytes(self.data, self.dtype, None if self.format else self.shape, "")
         if len(self.data) < _SMALLEST_VIEW_BYTES:
             return np.frombuffer(self.data, NUMPY[self.dtype]).copy()
         array = np.frombuffer(self.data, NUMPY[self.dtype])
@@ -58,6 +61,25 @@ def values(group: Group) -> dict[str, Any]:
 
 class Results(msgspec.Struct, gc=False):
     outputs: Group
+    version: str | None = None
+    profile: dict[str, Any] | None = None
+    state: str | None = None
+
+
+class Outputs(dict[str, Any]):
+    """A program's outputs by name."""
+
+    version: str | None = None
+    """That of the stored program which gave them."""
+    profile: dict[str, Any] | None = None
+    """Where the time went, if the run asked for that."""
+    _state: str | None = None
+
+    @classmethod
+    def of(cls, results: Results) -> "Outputs":
+        outputs = cls(values(results.outputs))
+        outputs.version, outputs.profile, outputs._state = results.version, results.profile, results.state
+        return outputs
 
 
 def decode(body: memoryview, kind: type[T]) -> T:
@@ -68,9 +90,12 @@ def decode(body: memoryview, kind: type[T]) -> T:
         raise TensorpostError(detail, code=FOREIGN_REPLY) from error
 
 
-def case(fields: Mapping[str, msgspec.Raw]) -> dict[str, Any]:
-    """A test vector, with its tensors as arrays."""
+Fields = dict[str, msgspec.Raw]
+
+
+def with_tensors(fields: Fields, groups: Container[str]) -> dict[str, Any]:
+    """A document in which the keys named by `groups` hold tensors by name, as a test vector or a program does."""
     return {
-        key: values(decode(memoryview(raw), Group)) if key in ("inputs", "outputs") else msgspec.msgpack.decode(raw)
+        key: values(decode(memoryview(raw), Group)) if key in groups else msgspec.msgpack.decode(raw)
         for key, raw in fields.items()
     }

@@ -1,7 +1,9 @@
 """A call as a sequence of steps, so that it is written once, and the two clients only differ in how they wait."""
 
+import email.utils
 import functools
 import random
+import time
 from collections.abc import Callable, Coroutine, Generator
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
@@ -35,26 +37,33 @@ def send(request: Request, retries: int) -> Steps[memoryview]:
         except TensorpostError as error:
             if attempt >= retries or not (_had_no_effect(error) or (_may_pass(error) and not request.stores)):
                 if request.stores and _may_pass(error) and not _had_no_effect(error):
-                    error.add_note("The store may have been changed, so the call was not repeated.")
+                    error.add_note("It may have changed what the server keeps, so the call was not repeated.")
                 raise
-        asked = int(retry_after) if retry_after.isdecimal() else 0
         pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(attempt, 10), _LONGEST_PAUSE_SECONDS)
         # The random part keeps clients that were refused together from coming back together.
-        yield min(asked, _LONGEST_RETRY_AFTER_SECONDS) + pause * random.uniform(0.5, 1)
+        yield min(_seconds_asked(retry_after), _LONGEST_RETRY_AFTER_SECONDS) + pause * random.uniform(0.5, 1)
         attempt += 1
 
 
+def _seconds_asked(retry_after: str) -> float:
+    if retry_after.isdecimal():
+        return int(retry_after)
+    date = email.utils.parsedate_tz(retry_after)
+    return max(email.utils.mktime_tz(date) - time.time(), 0) if date else 0
+
+
 def _had_no_effect(error: TensorpostError) -> bool:
+    """A proxy's 503 proves nothing, since it may have passed the call on. Its 429 says that it did not."""
     if isinstance(error, ConnectionFailed):
         return error.code == "not_connected"
-    return error.status == 503 and error.code not in ("store_unavailable", FOREIGN_REPLY)
+    return error.status == 429 or (error.status == 503 and error.code in ("overloaded", "shutting_down"))
 
 
 def _may_pass(error: TensorpostError) -> bool:
     """Proxies differ in the status by which they report a replica that died."""
-    if error.code == FOREIGN_REPLY:
-        return error.status in (500, 502, 503, 504)
-    return error.code in ("connection_lost", "store_unavailable")
+    if isinstance(error, ConnectionFailed):
+        return error.code == "connection_lost"
+    return error.status in (502, 503, 504) or (error.status == 500 and error.code == FOREIGN_REPLY)
 
 
 class Blocks(Protocol):

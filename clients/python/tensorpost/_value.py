@@ -5,8 +5,7 @@ import itertools
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from types import EllipsisType
-from typing import Any, NoReturn, SupportsIndex
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,10 +14,8 @@ from tensorpost_tensors.errors import InvalidRequest
 
 from . import _documents as documents
 from ._documents import TensorLike
+from ._indexing import Index, indexing_calls
 
-Index = SupportsIndex | slice | EllipsisType | None
-
-_PAST_ANY_END = 2**62
 _serial_numbers = itertools.count()
 
 
@@ -44,12 +41,7 @@ class Operand:
     __and__, __rand__ = _binary("logical_and"), _binary("logical_and", swapped=True)
     __or__, __ror__ = _binary("logical_or"), _binary("logical_or", swapped=True)
     __lt__, __gt__ = _binary("less"), _binary("greater")
-
-    def __le__(self, other: "Operand | TensorLike") -> "Value":
-        return (self < other) | (value_of(self) == other)
-
-    def __ge__(self, other: "Operand | TensorLike") -> "Value":
-        return (self > other) | (value_of(self) == other)
+    __le__, __ge__ = _binary("tensorpost.less_equal"), _binary("tensorpost.greater_equal")
 
     def __neg__(self) -> "Value":
         return _apply("neg", {"x": self})
@@ -67,9 +59,10 @@ class Operand:
 
     def __getitem__(self, key: Index | tuple[Index, ...]) -> "Value":
         """NumPy's basic indexing. A bound may be a dimension's name, as in `x[:, :"length"]`."""
-        slicing, new_axes = _read_index(key if isinstance(key, tuple) else (key,))
-        sliced = _apply("slice", {"input": self}, slicing) if slicing["axes"] else value_of(self)
-        return _apply("tensorpost.unsqueeze", {"x": sliced}, {"axes": new_axes}) if new_axes else sliced
+        value = value_of(self)
+        for op, attrs in indexing_calls(key if isinstance(key, tuple) else (key,)):
+            value = _apply(op, {"x": value}, attrs)
+        return value
 
 
 class Ref(values.Ref, Operand):
@@ -100,7 +93,7 @@ class Value(Operand):
         return _apply("equal", {"x": self, "y": other})
 
     def __ne__(self, other: "Operand | TensorLike") -> "Value":  # type: ignore[override]
-        return ~(self == other)
+        return _apply("tensorpost.not_equal", {"x": self, "y": other})
 
 
 Ports = dict[str, Value | list[Value]]
@@ -189,42 +182,3 @@ def _attribute(given: Any) -> Any:
         items = [_apply("reshape", {"x": item}, {"shape": [-1]}) for item in given]
         return _apply("concat", {"x": items})
     return value_of(given) if isinstance(given, Operand) else documents.attribute(given)
-
-
-def _read_index(key: tuple[Index, ...]) -> tuple[dict[str, list[Any]], list[int]]:
-    """The attributes of `slice`, and the axes to insert afterwards. Those after `...` count from the end."""
-    slicing: dict[str, list[Any]] = {"axes": [], "starts": [], "ends": [], "steps": [], "decrease_axis": []}
-    axis, result_axis, new_axes = 0, 0, []
-    if sum(part is ... for part in key) > 1:
-        raise TypeError("an index can have only one `...`.")
-    for position, part in enumerate(key):
-        if part is ...:
-            rest = key[position + 1 :]
-            axis = -sum(later is not None for later in rest)
-            result_axis = -sum(later is None or isinstance(later, slice) for later in rest)
-        elif part is None:
-            new_axes.append(result_axis)
-        else:
-            if not isinstance(part, slice):
-                slicing["decrease_axis"].append(axis)
-            if (bounds := _bounds(part)) is not None:
-                for name, item in zip(slicing, (axis, *bounds), strict=False):
-                    slicing[name].append(item)
-            axis += 1
-        result_axis += part is None or isinstance(part, slice)
-    if all(isinstance(step, int) and step == 1 for step in slicing["steps"]):
-        del slicing["steps"]
-    return slicing, new_axes
-
-
-def _bounds(part: object) -> tuple[Any, Any, Any] | None:
-    """The start, end and step along one axis, or None for all of it."""
-    if isinstance(part, SupportsIndex) and not isinstance(part, bool) and np.ndim(part) == 0:  # type: ignore[arg-type]
-        return (index := part.__index__()), index + 1 or _PAST_ANY_END, 1
-    if not isinstance(part, slice):
-        raise TypeError(f"expected an integer, a slice, None or `...`, but got {part!r}. Use ops.gather.")
-    if part.start is part.stop is part.step is None:
-        return None
-    step = 1 if part.step is None else part.step.__index__()
-    first, last = (0, _PAST_ANY_END) if step > 0 else (-1, -_PAST_ANY_END)
-    return first if part.start is None else part.start, last if part.stop is None else part.stop, step

@@ -12,19 +12,19 @@ from .lending import SMALLEST_LENT_BYTES, lend
 
 IDLE_SECONDS = 3.0
 """Below any usual server's idle timeout, so that a call does not set out on a connection that is about to close."""
+MOST_IDLE = 64
 _SPIN_SECONDS = 0.001  # well above a brief call, or one slow wake would keep all later ones from spinning
-_LONGEST_WAIT_SECONDS = 2_000_000  # `poll` counts milliseconds in 32 bits
 
 
 class Connection:
-    """Takes over a connected socket. `timeout` is the most seconds for one wait."""
+    """Takes over a connected socket. `timeout` is the most seconds for one wait. `loop` opened it, if any did."""
 
-    def __init__(self, sock: socket.socket, timeout: float | None) -> None:
+    def __init__(self, sock: socket.socket, timeout: float | None, loop: object = None) -> None:
         self.socket = sock
         self.reader = Reader()
         self.idle_since = 0.0
-        self._process = os.getpid()
-        self._timeout = timeout if timeout is None else min(max(timeout, 0), _LONGEST_WAIT_SECONDS)
+        self._owner = os.getpid(), loop
+        self._timeout = timeout
         self._is_local = tune(sock)
         # The first byte of a reply waits for a kernel, and all others only for a copy.
         self._for_reply, self._for_copy = (Patience(_SPIN_SECONDS * self._is_local) for _ in range(2))
@@ -35,9 +35,12 @@ class Connection:
     def __del__(self) -> None:
         self.socket.close()
 
-    def is_fit(self) -> bool:
-        """A forked child must not share its parent's connection. One with something to read has been closed."""
-        is_fresh = self._process == os.getpid() and time.monotonic() <= self.idle_since + IDLE_SECONDS
+    def is_fit(self, loop: object) -> bool:
+        """One with something to read has been closed.
+
+        A forked child must not share its parent's connection, and Windows ties a socket to its first event loop.
+        """
+        is_fresh = self._owner == (os.getpid(), loop) and time.monotonic() <= self.idle_since + IDLE_SECONDS
         return is_fresh and not self._is_ready(0, writing=False)
 
     def send(self, piece: memoryview, *, may_lend: bool) -> None:

@@ -8,7 +8,7 @@ import httpx
 
 from tensorpost_tensors import buffers
 
-from .messages import Reply, Request
+from .messages import Headers, Reply, Request
 
 T = TypeVar("T")
 Reading = Generator[memoryview, int, T]
@@ -29,12 +29,13 @@ class Writer:
 
     def __init__(self, url: httpx.URL, headers: Mapping[str, str]) -> None:
         self._prefix = url.raw_path.decode().rstrip("/")
-        self._headers = "".join(f"{key}: {text}\r\n" for key, text in {"Host": url.netloc.decode(), **headers}.items())
+        self._headers = _lines([("Host", url.netloc.decode()), *headers.items()])
 
     def pieces(self, request: Request) -> list[memoryview]:
         """The head travels with the body's first piece, so a small call is one write."""
-        method, path, body, _ = request
-        head = f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}Content-Length: {sum(map(len, body))}\r\n\r\n"
+        method, path, body, _, more = request
+        headers = self._headers + _lines(more) if more else self._headers
+        head = f"{method} {self._prefix}{path} HTTP/1.1\r\n{headers}Content-Length: {sum(map(len, body))}\r\n\r\n"
         return [memoryview(b"".join([head.encode(), *body[:1]])), *body[1:]]
 
 
@@ -102,6 +103,10 @@ class Reader:
         while count := (yield self._scratch):
             body += self._scratch[:count]
         return memoryview(body)
+
+
+def _lines(headers: Headers) -> str:
+    return "".join(f"{key}: {text}\r\n" for key, text in headers)
 
 
 def _number(text: bytes, base: int) -> int:

@@ -1,84 +1,104 @@
 """HTTP by httpx, for TLS, for proxies, and for a transport of the caller's own."""
 
+import asyncio
 import contextlib
 import os
 import ssl
-from collections.abc import AsyncIterator, Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from typing import Any
 
 import httpx
 
-from .connection import IDLE_SECONDS
-from .messages import Reply, Request, connection_failed
-from .sockets import CONNECT_SECONDS
-
-C = TypeVar("C", httpx.Client, httpx.AsyncClient)
-_SLICE_BYTES = 1024 * 1024
+from .connection import IDLE_SECONDS, MOST_IDLE
+from .destination import Destination, without_password
+from .messages import ConnectionFailed, Reply, Request, connection_failed, slices
 
 
-class _Wire(Generic[C]):
-    _kind: type[C]
+class _Wire:
+    def __init__(self, destination: Destination, transport: object) -> None:
+        self._destination, self._transport = destination, transport
 
-    def __init__(self, url: httpx.URL, headers: Mapping[str, str], timeout: float | None, transport: Any) -> None:
-        self._url = url
-        self._options = {
-            "base_url": url,
-            "headers": headers,
-            "timeout": httpx.Timeout(timeout, connect=min(timeout or CONNECT_SECONDS, CONNECT_SECONDS)),
-            "limits": httpx.Limits(max_keepalive_connections=64, keepalive_expiry=IDLE_SECONDS),
-            "transport": transport,
-        }
-        self._clients: dict[int, C] = {}
-
-    @property
-    def _client(self) -> C:
-        """One for each process, because a forked child must not share its parent's connections."""
-        return self._clients.get(os.getpid()) or self._clients.setdefault(os.getpid(), self._kind(**self._options))
-
-    def _build(self, request: Request, content: Iterator[bytes] | AsyncIterator[bytes]) -> httpx.Request:
-        length = {"Content-Length": str(sum(map(len, request.body)))}
-        return self._client.build_request(request.method, request.path, content=content, headers=length)
+    def _options(self, make_transport: Callable[..., object]) -> dict[str, Any]:
+        """Given a transport, httpx leaves the choice of a proxy to us."""
+        url, headers, timeout, proxy = self._destination
+        limits = httpx.Limits(max_keepalive_connections=MOST_IDLE, keepalive_expiry=IDLE_SECONDS)
+        try:
+            transport = self._transport or make_transport(limits=limits, proxy=proxy)
+        except (ImportError, ValueError, httpx.InvalidURL) as error:
+            detail = (
+                f"cannot reach {url} through the proxy {without_password(proxy or '')} that the environment names. "
+                "Use an http, https or socks5 proxy (the last needs `pip install httpx[socks]`), or set NO_PROXY."
+            )
+            raise ConnectionFailed(detail, code="bad_connection") from error
+        timeouts = httpx.Timeout(timeout, connect=self._destination.connect_timeout)
+        return {"base_url": url, "headers": headers, "timeout": timeouts, "transport": transport}
 
     @contextlib.contextmanager
     def _translated(self) -> Iterator[None]:
         try:
             yield
         except (httpx.RequestError, ssl.SSLError) as error:
-            raise connection_failed(self._url, _code_of(error), error) from error
+            raise connection_failed(self._destination.url, _code_of(error), error) from error
 
 
-class HttpxWire(_Wire[httpx.Client]):
-    _kind = httpx.Client
+class HttpxWire(_Wire):
+    """It has a pool for each process, because a forked child must not share its parent's connections."""
+
+    def __init__(self, destination: Destination, transport: httpx.BaseTransport | None) -> None:
+        super().__init__(destination, transport)
+        self._clients: dict[int, httpx.Client] = {}
 
     def exchange(self, request: Request) -> Reply:
         with self._translated():
-            return _reply(self._client.send(self._build(request, _slices(request))))
+            if not (client := self._clients.get(os.getpid())):
+                client = self._clients.setdefault(os.getpid(), httpx.Client(**self._options(httpx.HTTPTransport)))
+            content = map(bytes, slices(request.body))
+            return _reply(client.request(request.method, request.path, content=content, headers=_headers(request)))
 
     def close(self) -> None:
         if client := self._clients.pop(os.getpid(), None):
             client.close()
 
 
-class AsyncHttpxWire(_Wire[httpx.AsyncClient]):
-    _kind = httpx.AsyncClient
+class AsyncHttpxWire(_Wire):
+    """It has a pool for each event loop, because connections belong to the loop that opened them."""
+
+    def __init__(self, destination: Destination, transport: httpx.AsyncBaseTransport | None) -> None:
+        super().__init__(destination, transport)
+        self._clients: dict[asyncio.AbstractEventLoop, AsyncGenerator[httpx.AsyncClient, None]] = {}
 
     async def exchange(self, request: Request) -> Reply:
-        async def slices() -> AsyncIterator[bytes]:
-            for piece in _slices(request):
-                yield piece
+        async def content() -> AsyncIterator[bytes]:
+            for piece in slices(request.body):
+                yield bytes(piece)
 
+        if (loop := asyncio.get_running_loop()) not in self._clients:
+            self._clients[loop] = self._client_of(loop)
         with self._translated():
-            return _reply(await self._client.send(self._build(request, slices())))
+            client = await anext(self._clients[loop])
+            return _reply(
+                await client.request(request.method, request.path, content=content(), headers=_headers(request))
+            )
 
     async def close(self) -> None:
-        if client := self._clients.pop(os.getpid(), None):
-            await client.aclose()
+        if lifetime := self._clients.get(asyncio.get_running_loop()):
+            await lifetime.aclose()
+
+    async def _client_of(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[httpx.AsyncClient, None]:
+        """A generator, because a loop closes those before it ends, while it can still close their connections."""
+        client = None
+        try:
+            client = httpx.AsyncClient(**self._options(httpx.AsyncHTTPTransport))
+            while True:
+                yield client
+        finally:
+            del self._clients[loop]
+            if client:
+                await client.aclose()
 
 
-def _slices(request: Request) -> Iterator[bytes]:
-    for piece in request.body:
-        for start in range(0, len(piece), _SLICE_BYTES):
-            yield bytes(piece[start : start + _SLICE_BYTES])
+def _headers(request: Request) -> list[tuple[str, str]]:
+    return [("Content-Length", str(sum(map(len, request.body)))), *request.headers]
 
 
 def _reply(response: httpx.Response) -> Reply:

@@ -1,10 +1,14 @@
 """Requests and replies, as every way of carrying them sees them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tensorpost_tensors.errors import TensorpostError, Unavailable, from_problem
+
+Headers = Sequence[tuple[str, str]]
+
+_SLICE_BYTES = 2**20
 
 
 class Request(NamedTuple):
@@ -12,6 +16,13 @@ class Request(NamedTuple):
     path: str
     body: Sequence[memoryview] = ()
     stores: bool = False
+    """Whether it changes something on the server, so that it must not be carried out twice."""
+    headers: Headers = ()
+
+
+def slices(pieces: Iterable[memoryview]) -> Iterator[memoryview]:
+    """A body in parts so small that a timeout on each tells a stalled peer from a slow one."""
+    return (piece[start : start + _SLICE_BYTES] for piece in pieces for start in range(0, len(piece), _SLICE_BYTES))
 
 
 class Reply(NamedTuple):
@@ -25,7 +36,7 @@ class Reply(NamedTuple):
             problem = json.loads(bytes(self.body))
         except (ValueError, RecursionError):
             problem = None
-        if not isinstance(problem, dict) or "code" not in problem:
+        if not isinstance(problem, dict) or not all(isinstance(problem.get(key), str) for key in ("code", "detail")):
             text = " ".join(bytes(self.body[:300]).decode(errors="replace").split())
             detail = f"got HTTP {self.status}, but not from tensorpost. Check the URL and any proxy. It said: {text!r}"
             problem = {"detail": detail, "code": FOREIGN_REPLY}

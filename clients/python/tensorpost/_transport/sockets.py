@@ -5,32 +5,26 @@ import contextlib
 import socket
 import time
 from collections import deque
-from collections.abc import Mapping
 
-import httpx
-
-from .connection import Connection
+from .connection import MOST_IDLE, Connection
+from .destination import Destination
 from .http1 import NotHTTP, Writer
-from .messages import ConnectionFailed, Reply, Request, connection_failed
-
-CONNECT_SECONDS = 10.0
-_MOST_IDLE = 64
+from .messages import ConnectionFailed, Reply, Request, connection_failed, slices
 
 
 class _Pool:
     """Idle connections, newest last. Only the deque's atomic methods touch it, so there is no lock to fork with."""
 
-    def __init__(self, url: httpx.URL, headers: Mapping[str, str], timeout: float | None) -> None:
-        self._url = url
-        self._address = url.raw_host.decode(), url.port or 80
-        self._timeout = timeout
-        self._connect_timeout = min(timeout or CONNECT_SECONDS, CONNECT_SECONDS)
-        self._writer = Writer(url, headers)
-        self._idle: deque[Connection] = deque(maxlen=_MOST_IDLE)
+    def __init__(self, destination: Destination) -> None:
+        self._url, self._timeout = destination.url, destination.timeout
+        self._address = self._url.raw_host.decode(), self._url.port or 80
+        self._connect_timeout = destination.connect_timeout
+        self._writer = Writer(self._url, destination.headers)
+        self._idle: deque[Connection] = deque(maxlen=MOST_IDLE)
 
-    def _take(self) -> Connection | None:
+    def _take(self, loop: object = None) -> Connection | None:
         try:
-            while not (connection := self._idle.pop()).is_fit():
+            while not (connection := self._idle.pop()).is_fit(loop):
                 connection.socket.close()
         except IndexError:
             return None
@@ -85,21 +79,21 @@ class SocketWire(_Pool):
 
 
 class AsyncSocketWire(_Pool):
-    """Its sockets belong to no event loop, so one client outlives any number of `asyncio.run` calls."""
-
     async def exchange(self, request: Request) -> Reply:
-        connection = self._take() or await self._connect()
         loop, sent, reusable = asyncio.get_running_loop(), False, False
+        connection = self._take(loop) or await self._connect()
         try:
-            async with asyncio.timeout(self._timeout):
-                with contextlib.suppress(ConnectionError):
-                    for piece in self._writer.pieces(request):
+            with contextlib.suppress(ConnectionError):
+                for piece in slices(self._writer.pieces(request)):
+                    async with asyncio.timeout(self._timeout):
                         await loop.sock_sendall(connection.socket, piece)
-                    sent = True
-                reading = connection.reader.reply()
-                buffer = next(reading)
-                while True:
-                    buffer = reading.send(await loop.sock_recv_into(connection.socket, buffer))
+                sent = True
+            reading = connection.reader.reply()
+            buffer = next(reading)
+            while True:
+                async with asyncio.timeout(self._timeout):
+                    count = await loop.sock_recv_into(connection.socket, buffer)
+                buffer = reading.send(count)
         except StopIteration as done:
             reusable = sent and connection.reader.reusable
             reply: Reply = done.value
@@ -124,8 +118,13 @@ class AsyncSocketWire(_Pool):
             raise connection_failed(self._url, "not_connected", error) from error
 
     async def _connect_to(self, family: socket.AddressFamily, address: tuple[object, ...]) -> Connection:
-        with socket.socket(family) as sock:
-            sock.setblocking(False)
+        loop = asyncio.get_running_loop()
+        connection = socket.socket(family)
+        try:
+            connection.setblocking(False)
             async with asyncio.timeout(self._connect_timeout):
-                await asyncio.get_running_loop().sock_connect(sock, address)
-            return Connection(socket.socket(fileno=sock.detach()), self._timeout)
+                await loop.sock_connect(connection, address)
+        except BaseException:
+            connection.close()
+            raise
+        return Connection(connection, self._timeout, loop)

@@ -1,0 +1,91 @@
+"""The server's store of tensors."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from tensorpost_tensors.codecs.safetensors_file import read_safetensors
+from tensorpost_tensors.dtypes import Array
+from tensorpost_tensors.errors import InvalidRequest
+from tensorpost_tensors.stored_names import check_name
+
+from .. import _documents as documents
+from .._documents import TensorLike
+from .._progress import Progress
+from .._replies import Received, decode
+from .._steps import Steps, performed
+from .._transport.messages import Headers
+from .._value import Ref
+from .base import Calls, Document, conditions, stored_path, with_query
+
+
+class TensorCalls(Calls):
+    @performed
+    def put_tensor(
+        self, name: str, tensor: TensorLike, *, if_match: str | None = None, if_none_match: str | None = None
+    ) -> Steps[Ref]:
+        """Keep a tensor on the server. The `Ref` that comes back can stand for it in any call.
+
+        `if_match=VERSION` replaces only that version, and `if_none_match="*"` replaces nothing.
+        """
+        return self._put_tensor(name, tensor, conditions(if_match, if_none_match))
+
+    @performed
+    def get_tensor(self, name: str | Ref) -> Steps[Any]:
+        """A stored tensor: an array, or a `Formatted` if it was put as one."""
+        return decode((yield from self._send("GET", stored_path("tensors", name))), Received).value()
+
+    @performed
+    def delete_tensor(self, name: str | Ref, *, if_match: str | None = None) -> Steps[None]:
+        """Remove a stored tensor."""
+        yield from self._send("DELETE", stored_path("tensors", name), stores=True, headers=conditions(if_match))
+
+    @performed
+    def delete_tensors(self, prefix: str) -> Steps[int]:
+        """Remove every stored tensor whose name starts with `prefix`, which must not be empty, and say how many."""
+        return self._delete_tensors(prefix)
+
+    @performed
+    def list_tensors(self, prefix: str = "") -> Steps[list[Ref]]:
+        """Every stored tensor whose name starts with `prefix`, in order of name."""
+        return [_ref(entry) for entry in (yield from self._pages("tensors", prefix))]
+
+    @performed
+    def upload(
+        self, path: str | os.PathLike[str], prefix: str = "", *, progress: bool = False
+    ) -> Steps[dict[str, Ref]]:
+        """Store each tensor of a safetensors file as `prefix` plus its name, and return the `Ref`s by the file's names.
+
+        The file and all names are checked before anything is sent.
+        """
+        tensors = read_safetensors(path)
+        names = {key: check_name(prefix + key) for key in tensors}
+        refs = yield from self._put_all({names[key]: array for key, array in tensors.items()}, progress)
+        return {key: refs[name] for key, name in names.items()}
+
+    def _put_tensor(self, name: str, tensor: TensorLike, headers: Headers = ()) -> Steps[Ref]:
+        if tensor is None:
+            raise InvalidRequest("expected a tensor, but got None.", "tensor")
+        path, body = stored_path("tensors", name), documents.tensor(tensor, "tensor")
+        return _ref((yield from self._document("PUT", path, body, stores=True, headers=headers)))
+
+    def _put_all(self, arrays: Mapping[str, Array], progress: bool) -> Steps[dict[str, Ref]]:
+        refs: dict[str, Ref] = {}
+        with Progress(sum(array.nbytes for array in arrays.values()), "MiB", shown=progress, scale=2**20) as bar:
+            for name, array in arrays.items():
+                try:
+                    refs[name] = yield from self._put_tensor(name, array)
+                except Exception as error:
+                    error.add_note(f"{len(refs)} of {len(arrays)} tensors were stored before {name!r} failed.")
+                    raise
+                bar.advance(array.nbytes)
+        return refs
+
+    def _delete_tensors(self, prefix: str) -> Steps[int]:
+        return int(
+            (yield from self._document("DELETE", with_query("/v1/tensors", prefix=prefix), stores=True))["deleted"]
+        )
+
+
+def _ref(entry: Document) -> Ref:
+    return Ref(entry["ref"], entry.get("dtype"), tuple(entry["shape"]) if "shape" in entry else None)
