@@ -1,4 +1,4 @@
-"""`add` through client and server, beside Triton and bare TCP: python -m benchmarks.wire [--write]
+"""`add` through client and server, beside Triton and bare TCP: python -m benchmarks.wire [--runs N] [--write]
 
 It needs Linux and the `peers` extra. Its first run installs Triton into a venv in the user's cache folder.
 """
@@ -31,6 +31,7 @@ from tensorpost_tensors.loopback import tune
 
 Vector = NDArray[np.float32]
 Adder = Iterator[Callable[[], Any]]
+Times = dict[str, dict[str, float]]
 
 MIB = 2**20
 SIZES = {"16 values": 16, "1 MiB each": MIB // 4, "16 MiB each": 4 * MIB}
@@ -76,21 +77,21 @@ def operands(count: int) -> tuple[Vector, Vector]:
     return x, y
 
 
-def take_turn(name: str, port: int, count: int) -> list[float]:
+def take_turn(name: str, port: int, count: int, seconds: float = SECONDS_PER_TURN) -> list[float]:
     """The seconds of each warm call in one turn."""
     x, y = operands(count)
     times: list[float] = []
     with ADDERS[name](port, x, y) as add:
         for _ in range(2):
             assert np.array_equal(add(), x + y)
-        end = time.perf_counter() + SECONDS_PER_TURN
+        end = time.perf_counter() + seconds
         while (start := time.perf_counter()) < end or len(times) < LEAST_CALLS:
             add()
             times.append(time.perf_counter() - start)
     return times
 
 
-def race(triton_venv: Path) -> dict[str, dict[str, float]]:
+def race(triton_venv: Path) -> Times:
     """Median milliseconds by contestant and size. Each has its own client process, and idle servers are stopped."""
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     with contextlib.ExitStack() as stack:
@@ -111,10 +112,21 @@ def race(triton_venv: Path) -> dict[str, dict[str, float]]:
     return {name: {size: 1000 * statistics.median(times[name, size]) for size in SIZES} for name in servers}
 
 
-def speed_table(medians: dict[str, dict[str, float]]) -> list[str]:
-    rows = {f"{name}, ms": [f"{ms:.3g}" for ms in by_size.values()] for name, by_size in medians.items()}
-    rows["Triton's time over ours"] = [f"**{medians[TRITON][size] / medians[OURS][size]:.1f}**" for size in SIZES]
-    rows["our time over bare TCP's"] = [f"**{medians[OURS][size] / medians[TCP][size]:.2f}**" for size in SIZES]
+def median_times(runs: list[Times]) -> Times:
+    return {name: {size: statistics.median(run[name][size] for run in runs) for size in SIZES} for name in runs[0]}
+
+
+def speed_table(runs: list[Times]) -> list[str]:
+    """A ratio is taken within each run. The table has its median over the runs, and then its range."""
+
+    def ratio(over: str, under: str, size: str, digits: int) -> str:
+        ratios = [run[over][size] / run[under][size] for run in runs]
+        spread = f" ({min(ratios):.{digits}f} to {max(ratios):.{digits}f})" if len(runs) > 1 else ""
+        return f"**{statistics.median(ratios):.{digits}f}**{spread}"
+
+    rows = {f"{name}, ms": [f"{ms:.3g}" for ms in by_size.values()] for name, by_size in median_times(runs).items()}
+    rows["Triton's time over ours"] = [ratio(TRITON, OURS, size, 1) for size in SIZES]
+    rows["our time over bare TCP's"] = [ratio(OURS, TCP, size, 2) for size in SIZES]
     return table(["", *SIZES], [[name, *cells] for name, cells in rows.items()])
 
 
@@ -129,13 +141,13 @@ def memory_table() -> list[str]:
             server.reset_peak()
             add()
             httpx.post(f"{server.url}/v1/ops/add", content=msgpack.packb({"inputs": tensors})).raise_for_status()
-            milliseconds = 1000 * statistics.median(take_turn(OURS, server.port, x.size))
+            take_turn(OURS, server.port, x.size)
             growth = (server.memory(peak=True) - before) / (3 * x.nbytes)
-        rows.append([f"{mebibytes} MiB each", f"{growth:.2f}", f"{milliseconds:.3g}"])
-    return table(["operands", "growth of the server's peak, over request plus reply", "ms"], rows)
+        rows.append([f"{mebibytes} MiB each", f"{growth:.2f}"])
+    return table(["operands", "growth of the server's peak, over request plus reply"], rows)
 
 
-def draw(medians: dict[str, dict[str, float]], path: Path) -> None:
+def draw(medians: Times, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 2), layout="constrained")
@@ -151,14 +163,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="put the tables and the chart into docs/wire.md")
     parser.add_argument("--triton-venv", type=Path, default=TRITON_VENV, help="where Triton is, or is to be installed")
+    parser.add_argument("--runs", type=int, default=5, help="how many runs, each with fresh processes (default: 5)")
     arguments = parser.parse_args()
-    medians = race(arguments.triton_venv)
-    for name, lines in {"speed": speed_table(medians), "memory": memory_table()}.items():
+    runs = [race(arguments.triton_venv) for _ in range(arguments.runs)]
+    for name, lines in {"speed": speed_table(runs), "memory": memory_table()}.items():
         print("\n".join(lines), end="\n\n")
         if arguments.write:
             write_section(DOCS / "wire.md", name, lines)
     if arguments.write:
-        draw(medians, DOCS / "wire.svg")
+        draw(median_times(runs), DOCS / "wire.svg")
 
 
 if __name__ == "__main__":

@@ -54,13 +54,13 @@ def test_workers_share_their_metrics_and_their_store_and_are_replaced(start_serv
         http.post("/v1/ops/made-up-name", json=ADD)
         wait_for(lambda: metric(http, "calls_total", op="add", backend="numpy", status="200") == len(replies))
         wait_for(lambda: metric(http, "plan_cache_lookups_total", result="hit") == len(replies) - 2)
-        assert metric(http, "memory_limit_bytes") == 13 / 16 * 2**29 and "made-up" not in http.get("/metrics").text
+        assert metric(http, "memory_limit_bytes") == 15 / 16 * 2**29 and "made-up" not in http.get("/metrics").text
 
         os.kill(min(pids()), signal.SIGKILL)
         wait_for(lambda: any("another starts" in entry["message"] for entry in server.log()))
         wait_for(lambda: add() or len(pids()) == 3)
         wait_for(lambda: metric(http, "call_seconds_count", op="add") == len(replies))
-        wait_for(lambda: metric(http, "memory_limit_bytes") == 13 / 16 * 2**29)
+        wait_for(lambda: metric(http, "memory_limit_bytes") == 15 / 16 * 2**29)
     assert server.stop() == 0
 
 
