@@ -18,16 +18,19 @@ def import_model(
     external: Mapping[str, Sequence[Array]] | None = None,
     max_bytes: int | None = None,
     max_work: float | None = None,
+    fuse: bool = True,
 ) -> dict[str, Any]:
     """The program document of an ONNX model.
 
     The external data of a `Path` is mapped from the files beside it. Bytes never open a file: `external` must hold,
     for each location that the model names, that file's bytes as consecutive uint8 arrays. `max_bytes` and `max_work`
-    bound the constants that are worked out now. The others are left to the program's first run.
+    bound the constants that are worked out now. The others are left to the program's first run. Without `fuse`,
+    patterns such as a spelled-out layer norm stay as the file has them.
     """
+    from .builder import Builder
     from .model import translate_model
 
-    return translate_model(source, external or {}, max_bytes, max_work)
+    return translate_model(Builder(max_bytes, max_work, fuse=fuse), source, external or {})
 
 
 def compile(program: Any) -> Callable[..., dict[str, Any]]:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections import ChainMap
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,9 @@ from ...core.binding import Call, each
 from ...core.reference import run_reference
 from ...core.registry import BUILT_IN
 from ...runtime.jobs import checkpoint
-from .inference import attrs_key, bound, output_dtype, simplest, sizes_in
-from .table import REWRITES
-from .values import Extent, Node, Refusal, Size, Value
+from .inference import attrs_key, bound, output_dtype, simplest
+from .table import FUSIONS, REWRITES
+from .values import Extent, Node, Refusal, Size, Value, sizes_in
 
 MAX_BUILT = 500_000
 """Of nodes, dead ones included. A few nested functions can stand for any number."""
@@ -30,7 +30,8 @@ _MERGED_BYTES = 4096
 class Builder:
     """`opset`, `wanted` and `origin` describe the ONNX node that is being translated."""
 
-    def __init__(self, max_bytes: int | None = None, max_work: float | None = None) -> None:
+    def __init__(self, max_bytes: int | None = None, max_work: float | None = None, *, fuse: bool = True) -> None:
+        self._tables = [REWRITES, FUSIONS] if fuse else [REWRITES]
         self.opset = 0
         self.wanted: list[bool] = []
         """For each output of the node, whether it has a name."""
@@ -106,8 +107,8 @@ class Builder:
         that they are tied to. An attribute may be a value or hold sizes, and None stands for its default.
         """
         node = self._node(name, inputs, attrs)
-        if any(value.constant is None for value in node.operands):
-            for rule in REWRITES.get(name, ()):
+        if not node.is_plain or any(value.constant is None for value in node.operands):
+            for rule in (rule for table in self._tables for rule in table.get(name, ())):
                 if (simpler := rule(self, node)) is not None:
                     return simpler
         return self._add(node)
@@ -115,6 +116,16 @@ class Builder:
     def emit(self, name: str, /, *inputs: Any, **attrs: Any) -> Any:
         """As `op`, but without rewriting."""
         return self._add(self._node(name, inputs, attrs))
+
+    def either(self, choices: Mapping[Value, Value]) -> Value:
+        """Of two values, each under its own flag, the one whose flag is true."""
+        first, second = choices.values()
+        merged = Value(self, first.dtype)
+        if first.dims is not None and second.dims is not None and first.rank == second.rank:
+            merged.shaped([one if one == other else None for one, other in zip(first.dims, second.dims, strict=True)])
+        for flag, value in choices.items():
+            self.nodes.append(Node(BUILT_IN["reorder"], {"x": value}, {}, {"out": merged}, self.origin, flag))
+        return merged
 
     @contextlib.contextmanager
     def only_if(self, flag: Value) -> Iterator[None]:
@@ -149,7 +160,7 @@ class Builder:
     def _value(self, item: Any, dtype: DType | None) -> Value:
         if isinstance(item, Value):
             return item
-        if any(isinstance(entry, Size) for entry in (item if isinstance(item, list | tuple) else [item])):
+        if sizes_in(item):
             return self.sizes(item).cast(dtype or "int64")
         return self.constant(item, dtype)
 
@@ -164,10 +175,9 @@ class Builder:
         # No shape rule reads data, so calls that look alike give equal sizes, even where those are not known.
         like = (node.operator, attrs_key(node), *node.inputs, *((value.dtype, value.dims) for value in node.operands))
         call, earlier = self._seen.get(like) or (bound(node), None)
-        is_plain = not any(isinstance(attr, Value) or sizes_in(attr) for attr in node.attrs.values())
-        if call and is_plain and (folded := self._folded(node, call)):
+        if call and node.is_plain and (folded := self._folded(node, call)):
             return folded
-        fixed = is_plain and all(value.fixed for value in node.operands)
+        fixed = node.is_plain and all(value.fixed for value in node.operands)
         for port in call.outputs if call else node.operator.outputs:
             is_list = node.operator.outputs[port].kind == "list"
             if is_list and not call:
@@ -179,22 +189,21 @@ class Builder:
             shapes = earlier or [self._extents(spec) for spec in call.results]
             shapes = [value.shaped(shape).shape for value, shape in zip(node.results, shapes, strict=True)]
             self._seen[like] = call, shapes
-        elif node.operator.shape_rule is None and all(value.dims is not None for value in node.operands):
-            for value in node.results:
-                value.shaped([None] * max(operand.rank for operand in node.operands))
         self._feed(node)
         self.nodes.append(node)
         return node.outputs
 
     def _extents(self, spec: Spec) -> list[Extent | None]:
-        return [self._named.get(dim.name or "?") if isinstance(dim, Symbol) else dim for dim in spec.shape]
+        """A rule passes a name on as if it were a size, but one that may be negative could stand for another."""
+        dims = [self._named.get(dim.name or "?") if isinstance(dim, Symbol) else dim for dim in spec.shape]
+        return [None if isinstance(dim, Size) and not dim.natural else dim for dim in dims]
 
     def _feed(self, node: Node) -> None:
         for key, attr in node.attrs.items():
             takes_names = node.operator.attributes[key].type == "dim[]"
             if isinstance(attr, Value):
                 node.fed[key] = attr
-            elif any(not takes_names or size.name.startswith("?") for size in sizes_in(attr)):
+            elif any(not (takes_names and size.is_named) for size in sizes_in(attr)):
                 node.fed[key] = self.sizes(attr)
 
     def _folded(self, node: Node, call: Call) -> dict[str, Any] | None:

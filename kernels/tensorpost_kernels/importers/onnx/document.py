@@ -27,7 +27,7 @@ def write_document(g: Builder, inputs: Mapping[str, Value], outputs: Mapping[str
 
 
 def described(value: Value) -> dict[str, Any]:
-    shape = [(None if dim.name.startswith("?") else dim.name) if isinstance(dim, Size) else dim for dim in value.shape]
+    shape = [(dim.name if dim.is_named else None) if isinstance(dim, Size) else dim for dim in value.shape]
     return {"dtype": value.dtype, "shape": shape}
 
 

@@ -9,22 +9,22 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tensorpost_tensors.dims import check_shape
-from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, DType
+from tensorpost_tensors.dtypes import TABLE, Array, DType, packed_bytes
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote
 from tensorpost_tensors.onnx_files import HEAD_BYTES, MissingExternalData, external_file, looks_like_onnx, mistaken_file
+from tensorpost_tensors.packing import array_from_bytes
 
 from .values import Refusal
 
-_PACKED = ("int4", "uint4", "float4_e2m1fn")
+_DTYPES = {row.onnx: name for name, row in TABLE.items()}
 
 
 def dtype_of(code: int) -> DType:
     """Our name for one of ONNX's element types."""
-    if code not in onnx.helper.get_all_tensor_dtypes():
-        raise Refusal(f"there is no element type {code}")
-    if (dtype := NAMES.get(onnx.helper.tensor_dtype_to_np_dtype(code))) is None:
-        raise Refusal(f"tensors of {onnx.TensorProto.DataType.Name(code).lower()} are not supported")
-    return dtype
+    if code not in _DTYPES:
+        names = {number: name.lower() for name, number in onnx.TensorProto.DataType.items()}
+        raise Refusal(f"tensors of the type {names.get(code, code)} are not supported")
+    return _DTYPES[code]
 
 
 def parse(source: bytes | memoryview | Path) -> onnx.ModelProto:
@@ -67,12 +67,8 @@ class Tensors:
             check_shape(shape, f"the tensor {quote(tensor.name)}")
             if not _is_external(tensor):
                 return onnx.numpy_helper.to_array(tensor)
-            count = math.prod(shape)
-            data = self._bytes(_placement(tensor), -(-count // 2) if dtype in _PACKED else count * NUMPY[dtype].itemsize)
-            if dtype in _PACKED:
-                inline = onnx.TensorProto(data_type=tensor.data_type, dims=shape, raw_data=data.tobytes())
-                return onnx.numpy_helper.to_array(inline)
-            return np.require(data.view(NUMPY[dtype]).reshape(shape), requirements="A")
+            data = self._bytes(_placement(tensor), packed_bytes(dtype, math.prod(shape)))
+            return array_from_bytes(data.data, dtype, shape, tensor.name)
         except InvalidRequest:
             raise
         except (ValueError, TypeError) as error:

@@ -11,7 +11,7 @@ from tensorpost_tensors.dtypes import DType
 from ...core.attributes import Attribute
 from ...core.binding import Call, Operand, bind, each
 from ...core.declaration import Derived
-from .values import MAX_ENTRIES, Node, Refusal, Size, Value
+from .values import MAX_ENTRIES, Node, Refusal, Size, Value, sizes_in
 
 
 def simplest(attribute: Attribute, given: Any) -> Any:
@@ -30,10 +30,6 @@ def simplest(attribute: Attribute, given: Any) -> Any:
             raise Refusal(f"{attribute.name} must be one number, but has {len(given)}")
         [given] = given
     return bool(given) if attribute.type == "bool" and isinstance(given, int) else given
-
-
-def sizes_in(attr: Any) -> list[Size]:
-    return [entry for entry in (attr if isinstance(attr, tuple) else [attr]) if isinstance(entry, Size)]
 
 
 def attrs_key(node: Node) -> Hashable:

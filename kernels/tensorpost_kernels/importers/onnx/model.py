@@ -28,13 +28,10 @@ _LISTED_NODES, _LISTED_FAULTS = 3, 200
 
 
 def translate_model(
-    source: bytes | memoryview | Path,
-    external: Mapping[str, Sequence[Array]],
-    max_bytes: int | None,
-    max_work: float | None,
+    g: Builder, source: bytes | memoryview | Path, external: Mapping[str, Sequence[Array]]
 ) -> dict[str, Any]:
     model = parse(source)
-    graph, g = model.graph, Builder(max_bytes, max_work)
+    graph = model.graph
     walker = Walker(g, Tensors(model, source if isinstance(source, Path) else None, external), model.functions)
     constants = {tensor.name for tensor in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
     inputs: dict[str, Value] = {}

@@ -1,4 +1,4 @@
-"""The two tables: a translation for each ONNX operator, and rewrites for our own."""
+"""The tables: a translation for each ONNX operator, and rules that simplify calls of our own."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -19,6 +19,7 @@ class Translation(NamedTuple):
 
 TRANSLATIONS: dict[str, Translation] = {}
 REWRITES: dict[str, list[Callable[..., Any]]] = {}
+FUSIONS: dict[str, list[Callable[..., Any]]] = {}
 
 
 def translates(*op_types: str, since: int = OLDEST_OPSET) -> Callable[[Function], Function]:
@@ -37,16 +38,24 @@ def translates(*op_types: str, since: int = OLDEST_OPSET) -> Callable[[Function]
     return declare
 
 
-def rewrites(*operators: str) -> Callable[[Function], Function]:
-    """Declare a rule that is shown the builder and each new node of these operators.
-
-    It returns the value to use in place of the node's only output, or None. Nodes that lose their readers that way are
-    dropped at the end.
-    """
-
+def _declaring(table: dict[str, list[Callable[..., Any]]], operators: tuple[str, ...]) -> Callable[[Function], Function]:
     def declare(rule: Function) -> Function:
         for name in operators:
-            REWRITES.setdefault(name, []).append(rule)
+            table.setdefault(name, []).append(rule)
         return rule
 
     return declare
+
+
+def rewrites(*operators: str) -> Callable[[Function], Function]:
+    """Declare a rule that is shown the builder and each new node of these operators.
+
+    It returns a value with the same bits, to use in place of the node's only output, or None. Nodes that lose their
+    readers that way are dropped at the end.
+    """
+    return _declaring(REWRITES, operators)
+
+
+def fuses(*operators: str) -> Callable[[Function], Function]:
+    """As `rewrites`, for a rule that makes one operator of a pattern of nodes, and so may round less often."""
+    return _declaring(FUSIONS, operators)

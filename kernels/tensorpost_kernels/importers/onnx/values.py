@@ -57,7 +57,12 @@ class Size:
     """Whether it is certain not to be negative."""
 
     def __repr__(self) -> str:
-        return self.name
+        return repr(self.name) if self.is_named else self.name
+
+    @property
+    def is_named(self) -> bool:
+        """Whether it is a dimension that a placeholder names."""
+        return not self.name.startswith("?")
 
     def _undecided(self, other: object = None) -> bool:
         raise Unknown("it needs a size that is known only when the model runs")
@@ -211,6 +216,15 @@ class Node:
     def results(self) -> list[Value]:
         return [value for values in self.outputs.values() for value in each(values)]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether all its attributes are known."""
+        return not any(isinstance(attr, Value) or sizes_in(attr) for attr in self.attrs.values())
+
     def attr(self, name: str) -> Any:
         """An attribute, or its default."""
         return self.attrs.get(name, self.operator.attributes[name].default)
+
+
+def sizes_in(attr: Any) -> list[Size]:
+    return [entry for entry in (attr if isinstance(attr, tuple | list) else [attr]) if isinstance(entry, Size)]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from tensorpost_tensors.dtypes import NUMPY
+from tensorpost_tensors.dtypes import TABLE
 from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
 
 from .builder import Builder
@@ -202,7 +202,7 @@ def _type_of(value: Value | None) -> onnx.TypeProto:
     if value is None:
         return onnx.TypeProto()
     shape = None if value.dims is None else [None if isinstance(dim, Size) else dim for dim in value.dims]
-    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(NUMPY[value.dtype]), shape)
+    return onnx.helper.make_tensor_type_proto(TABLE[value.dtype].onnx, shape)
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

@@ -45,7 +45,7 @@ def identity(g: Builder, x: Any) -> list[Any]:
 
 @translates("Shape")
 def shape(g: Builder, x: Value, *, start: int = 0, end: int | None = None) -> Any:
-    return g.op("shape", x, start=start, end=end).shaped([None]) if x.dims is None else g.sizes(x.dims[start:end])
+    return g.op("shape", x, start=start, end=end).shaped([None])
 
 
 @translates("Size")
@@ -117,7 +117,7 @@ def concat(g: Builder, *parts: Value, axis: int) -> Any:
 def split(g: Builder, x: Value, split: Sizes | None = None, *, axis: int = 0, num_outputs: int = 0) -> Any:
     count = len(g.wanted)
     if split is None:
-        extent = shape(g, x).take(0, axis).entries()[0] if x.dims is not None else _last_resort(g, x, axis)
+        [extent] = shape(g, x).take(0, axis).entries()
         piece = (extent + (count - 1)) // count
         ends = [piece * (index + 1) for index in range(count)]
     else:
@@ -125,10 +125,6 @@ def split(g: Builder, x: Value, split: Sizes | None = None, *, axis: int = 0, nu
         if x.dims is not None and all(isinstance(size, int) for size in [x.dims[axis], *ends]):
             return g.op("split", x, axis=axis, sections=entries(split))
     return [x.cut(axis, start, end) for start, end in itertools.pairwise([0, *ends])]
-
-
-def _last_resort(g: Builder, x: Value, axis: int) -> Extent:
-    return g.op("shape", x, start=axis, end=axis + 1 or None).shaped([1]).entries()[0]  # type: ignore[no-any-return]
 
 
 @translates("Slice")
