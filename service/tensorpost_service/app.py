@@ -9,6 +9,7 @@ from tensorpost_tensors import __version__
 
 from .gateway import Gateway
 from .routes import ROUTES, openapi
+from .scheduler.preloading import put_models
 from .settings import Settings
 from .worker import Worker
 
@@ -19,7 +20,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     HTTP routes that are added to it need the key too.
     """
     app = describe_routes()
-    app.state.worker = Worker(settings or Settings())
+    put_models(settings := settings or Settings())
+    app.state.worker = Worker(settings)
     app.add_middleware(Gateway, worker=app.state.worker)
     return app
 

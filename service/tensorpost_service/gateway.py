@@ -122,7 +122,7 @@ class Gateway:
 
     def _record(self, exchange: Exchange, route: str, status: int) -> None:
         seconds = time.perf_counter() - exchange.started
-        labels = Labels(route, exchange.op, exchange.backend, status)
+        labels = Labels(route, exchange.op, exchange.backend, status, exchange.program)
         self.worker.metrics.count(labels, seconds, exchange.received_bytes, exchange.sent_bytes)
         if log.isEnabledFor(logging.INFO) and not (status == 200 and route in _HEALTH_PATHS):
             fields = {

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import platformdirs
@@ -66,6 +67,14 @@ class Settings(BaseSettings):
         description="The folder or s3:// URL for stored tensors and programs. Default: in the user's data folder.",
     )
 
+    model: Annotated[list[str], NoDecode] = Field(
+        default=[], description="An ONNX file to store as a program and make ready at the start. Repeatable."
+    )
+    batch: str | None = Field(default=None, description="The dimension along which waiting calls of a --model join.")
+    warm: str | None = Field(
+        default=None, description="Sizes at which each --model runs before the first call, as in batch=1,length=16."
+    )
+
     api_key: SecretStr | None = Field(
         default=None, description="The key that callers send as Authorization: Bearer KEY."
     )
@@ -112,6 +121,24 @@ class Settings(BaseSettings):
     )
     log_level: Literal["info", "warning", "error"] = Field(default="info", description="info, warning or error.")
 
+    @property
+    def model_files(self) -> dict[str, Path]:
+        return {name: Path(file) for name, _, file in (entry.partition("=") for entry in self.model)}
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _read_models(cls, given: str | list[str]) -> list[str]:
+        """A variable lists them with commas. Each comes out as NAME=FILE."""
+        files: dict[str, Path] = {}
+        for entry in filter(None, map(str.strip, given.split(",") if isinstance(given, str) else given)):
+            name, named, file = entry.partition("=")
+            path = Path(file if named else entry).expanduser()  # a shell leaves the ~ after NAME= as it is
+            if not path.is_file():
+                raise ValueError(f"expected NAME=FILE, but there is no file {str(path)!r}")
+            if files.setdefault(name := name if named else path.stem, path) != path:
+                raise ValueError(f"two models are named {name!r}. Give each its own name, as NAME=FILE")
+        return [f"{name}={path}" for name, path in files.items()]
+
     @field_validator("port", mode="before")
     @classmethod
     def _ignore_service_link(cls, port: object) -> object:
@@ -142,6 +169,8 @@ class Settings(BaseSettings):
         if not (is_loopback(self.host) or self.api_key or self.no_auth):
             cure = "Set --api-key (or TENSORPOST_API_KEY), or --no-auth (TENSORPOST_NO_AUTH=1) to let them all in"
             raise ValueError(f"other machines can reach {self.host!r}. {cure}")
+        if (self.batch or self.warm) and not self.model:
+            raise ValueError("--batch and --warm need --model. For a program that is put, give them to the put")
         if self.tls_key and not self.tls_cert:
             raise ValueError("--tls-key needs --tls-cert")
         if self.max_memory < self.workers * _LEAST_WORKER_BYTES:

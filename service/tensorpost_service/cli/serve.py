@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from ..settings import Settings
 
 _METAVARS = {"host": "ADDRESS", "store": "DIR_OR_URL", "api_key": "KEY", "allow_origin": "URL", "no_auth": ""}
-_METAVARS |= {"log_level": "LEVEL", "max_work": "OPERATIONS"}
+_METAVARS |= {"log_level": "LEVEL", "max_work": "OPERATIONS", "model": "NAME=FILE", "batch": "DIM", "warm": "SIZES"}
 _METAVARS |= dict.fromkeys(["max_body", "max_json", "max_result", "max_memory", "max_store"], "SIZE")
 _METAVARS |= {"tls_cert": "FILE", "tls_key": "FILE"}
 _METAVARS |= dict.fromkeys(["client_timeout", "idle_timeout", "state_timeout", "shutdown_delay"], "SECONDS")
@@ -30,9 +30,11 @@ def serve(**flags: Any) -> None:
 
     from tensorpost_tensors.errors import TensorpostError
 
+    from ..scheduler.preloading import put_models
     from ..server import workers as serving
 
     try:
+        put_models(settings)
         serving.serve(settings)
     except (OSError, TensorpostError) as error:
         _fail(f"cannot start: {error}")

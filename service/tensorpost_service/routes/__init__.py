@@ -2,11 +2,11 @@
 
 from fastapi.routing import APIRoute
 
-from . import open_inference, operators, programs, system, tensors, verification
+from . import open_inference, operators, programs, runs, system, tensors, verification
 
 ROUTES = [
     route
-    for module in (operators, verification, tensors, programs, system, open_inference)
+    for module in (operators, verification, tensors, programs, runs, system, open_inference)
     for route in module.router.routes
     if isinstance(route, APIRoute)
 ]

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,13 +12,13 @@ from tensorpost_kernels.core.binding import each
 from tensorpost_kernels.core.declaration import Operator
 from tensorpost_kernels.core.registry import OPERATORS
 from tensorpost_kernels.dispatch import calls
-from tensorpost_kernels.programs import Program
 from tensorpost_kernels.runtime.jobs import Job
 from tensorpost_tensors import __version__
 from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, NotFound, quote
 from tensorpost_tensors.values import Formatted
 
+from ..scheduler.ready import ReadyProgram
 from ..store import check_name
 from ..web.exchange import Current, Exchange
 from .documents import open_inference as documents
@@ -26,7 +26,7 @@ from .inference_codec import Output, Request, read_request, write_reply
 from .inference_models import VERSION, Model, model_config, model_metadata, name_lone_input
 from .openapi import ModelName, ModelVersion, documented
 from .operators import use_operator
-from .programs import load_program, prepare_run
+from .program_runs import Run, run_program, stored_program
 from .refs import MAX_PAGE, on_store
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
@@ -36,7 +36,9 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 _OWN_PREFIX = "tensorpost."
 _LIST_ITEM = re.compile(r"(.+)\.([0-9]{1,9})")
 _BINARY = ["application/octet-stream"]
-_documented = partial(documented, reply_types=[*_BINARY, "application/msgpack"], body_types=_BINARY, problem_type="application/json")
+_documented = partial(
+    documented, reply_types=[*_BINARY, "application/msgpack"], body_types=_BINARY, problem_type="application/json"
+)
 
 
 def _model_route(method: str, suffix: str, reply: object, body: object = None) -> Callable[[Endpoint], Endpoint]:
@@ -57,24 +59,26 @@ def _model_route(method: str, suffix: str, reply: object, body: object = None) -
     return add
 
 
-async def _find_model(exchange: Exchange, name: str) -> Model:
-    def find_program() -> Program | None:
-        with contextlib.suppress(NotFound):
-            return load_program(exchange.worker, name)
-        return None
+@contextlib.asynccontextmanager
+async def _using_model(exchange: Exchange, name: str) -> AsyncIterator[Operator | ReadyProgram]:
+    async with contextlib.AsyncExitStack() as stack:
+        yield await _find_model(exchange, name, stack)
 
+
+async def _find_model(exchange: Exchange, name: str, stack: contextlib.AsyncExitStack) -> Operator | ReadyProgram:
     if name.startswith(_OWN_PREFIX):  # nothing hides these, so they need no store
         with contextlib.suppress(NotFound):
             return use_operator(exchange, name)
-    with contextlib.suppress(InvalidRequest):  # no program can have this name
-        check_name(name, "name")
-        if program := await on_store(exchange, find_program):
-            exchange.op = "program"
-            return program
+    with contextlib.suppress(InvalidRequest, NotFound):  # no program can have this name, or none has
+        return await stack.enter_async_context(stored_program(exchange, check_name(name, "name")))
     try:
         return use_operator(exchange, name)
     except NotFound as error:
         raise NotFound(f"no stored program has this name, and it is an {error.detail}", code="unknown_model") from None
+
+
+def _plain(model: Operator | ReadyProgram) -> Model:
+    return model if isinstance(model, Operator) else model.program
 
 
 @router.get("", **_documented(documents.V2Server))
@@ -110,49 +114,47 @@ async def list_models(exchange: Current) -> list[documents.V2IndexEntry]:
 @_model_route("GET", "/ready", documents.V2Status)
 async def check_model_ready(exchange: Current, name: ModelName) -> documents.V2Status:
     """200 if there is such a model."""
-    await _find_model(exchange, name)
-    return {"name": name, "ready": True}
+    async with _using_model(exchange, name):
+        return {"name": name, "ready": True}
 
 
 @_model_route("GET", "", documents.V2Model)
 async def describe_model(exchange: Current, name: ModelName) -> documents.V2Model:
     """A model's required inputs, and its outputs. An operator shows one of its signatures, and takes any rank."""
-    model = await _find_model(exchange, name)
-    return await exchange.check(partial(model_metadata, name, model), brief=False)
+    async with _using_model(exchange, name) as model:
+        return await exchange.plan(partial(model_metadata, name, _plain(model)))
 
 
 @_model_route("GET", "/config", documents.V2Config)
 async def get_model_config(exchange: Current, name: ModelName) -> documents.V2Config:
     """A model's inputs and outputs, as Triton's configuration has them. The optional inputs are here too."""
-    model = await _find_model(exchange, name)
-    return await exchange.check(partial(model_config, name, model), brief=False)
+    async with _using_model(exchange, name) as model:
+        return await exchange.plan(partial(model_config, name, _plain(model)))
 
 
 @_model_route("POST", "/infer", documents.V2Reply, body=documents.V2Request)
 async def run_model(exchange: Current, name: ModelName) -> Any:
     """Run a model. The request's parameters are an operator's attributes, and `backend`."""
     request = await read_request(exchange)
-    model = await _find_model(exchange, name)
-    request = name_lone_input(request, model)
     attrs = dict(request.parameters)
     backend = attrs.pop("backend", None)
-    if isinstance(model, Operator):
-        job, places = await exchange.check(partial(_prepare_operator, model, request, attrs, backend))
-    elif attrs:
-        raise InvalidRequest(f"a program takes no attributes, but got {quote([*attrs])}. Leave them out.", "parameters")
-    else:
-        cache_bytes, wanted = exchange.worker.programs.capacity, [*request.outputs] or None
-        job = await exchange.check(
-            partial(prepare_run, model, cache_bytes, request.inputs, backend, wanted), brief=False
-        )
-        places = {}
-    results = await exchange.run(job)
+    async with _using_model(exchange, name) as model:
+        request = name_lone_input(request, _plain(model))
+        if isinstance(model, Operator):
+            job, places = await exchange.check(partial(_prepare_operator, model, request, attrs, backend))
+            results = await exchange.run(job)
+        elif attrs:
+            detail = f"a program takes no attributes, but got {quote([*attrs])}. Leave them out."
+            raise InvalidRequest(detail, "parameters")
+        else:
+            results = await run_program(exchange, model, Run(request.inputs, backend, [*request.outputs] or None))
+            places = {}
     places = places or {name: (name, 0) for name in results}
     outputs = [
         _output(label, each(results[output])[index], request.outputs.get(label, request.binary_by_default))
         for label, (output, index) in places.items()
     ]
-    heading = {"model_name": name, "model_version": VERSION, "parameters": {"backend": job.backend}}
+    heading = {"model_name": name, "model_version": VERSION, "parameters": {"backend": exchange.backend}}
     return await write_reply(exchange, heading | ({} if request.id is None else {"id": request.id}), outputs)
 
 

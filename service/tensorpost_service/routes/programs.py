@@ -1,123 +1,182 @@
-"""/v1/programs and /v1/run: graphs of operators, stored or sent along."""
+"""/v1/programs: putting, changing, fetching and listing stored programs."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
 from fastapi import APIRouter
 
-from tensorpost_kernels.programs import Program
-from tensorpost_kernels.runtime.jobs import Job
-from tensorpost_tensors.errors import InvalidRequest, TooLarge
-from tensorpost_tensors.names import Names, fold
-from tensorpost_tensors.values import Formatted
+from tensorpost_tensors.dims import size
+from tensorpost_tensors.dtypes import EVERY
+from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
+from tensorpost_tensors.literals import Bare
+from tensorpost_tensors.names import subfield, suggest
+from tensorpost_tensors.values import spec_of
 
-from ..store import check_name
-from ..web.bodies import read_document, read_request
+from ..scheduler import warming
+from ..scheduler.ready import ReadyProgram, stored_document
+from ..scheduler.stacking import check_batch
+from ..store import Condition, check_name, etag
+from ..store.versions import PreconditionFailed
+from ..web import replies
+from ..web.bodies import read_request
 from ..web.exchange import Current, Exchange
-from ..web.replies import NO_CONTENT
-from ..worker import Worker
+from .documents import programs as documents
+from .documents.common import DataQuery
+from .documents.schema import keys_of
 from .openapi import ProgramName, documented
-from .refs import Refs, on_store, read_page, read_store, run_and_store
+from .program_bodies import Reading, from_stored, read_constants, read_put
+from .program_runs import Run, describe_program, run_program, stored_program
+from .refs import on_store, read_page
 
-router = APIRouter(prefix="/v1", tags=["programs"])
+router = APIRouter(prefix="/v1/programs", tags=["programs"])
 
-_RUN_KEYS = Names("request key", ["inputs", "backend", "outputs", "store"])
-_INLINE_RUN_KEYS = Names("request key", ["program", *_RUN_KEYS.names])
-_LEAST_CACHED_BYTES = 64 * 1024
+Sizes = list[dict[str, int]]
 
-
-def load_program(worker: Worker, name: str) -> Program:
-    """A stored program, kept ready between runs for as long as no worker changes it. It may block."""
-    key = (name, worker.store.program_stamp(name))
-    return worker.programs.get(key, lambda: Program(worker.store.get_program(name)), _weight)
+_CHANGE_KEYS = keys_of(documents.NewConstants)
+_NOT_MODIFIED = replies.NO_CONTENT._replace(status=304)
+_PUT_TYPES = ["application/msgpack", "application/onnx"]
 
 
-def _weight(program: Program) -> int:
-    return _LEAST_CACHED_BYTES + program.nbytes
-
-
-def prepare_run(program: Program, cache_bytes: int, inputs: object, backend: object, outputs: object) -> Job[Any]:
-    """A run, which pays for the program's own memory unless the cache has room for that."""
-    job = program.prepare(inputs, backend, outputs)
-    if _weight(program) > cache_bytes:
-        job.cost = job.cost._replace(scratch_bytes=job.cost.scratch_bytes + program.nbytes)
-    return job
-
-
-def _read_program(worker: Worker, document: object) -> Program:
-    if isinstance(document, dict):
-        refs = Refs(worker.store)
-        document = {
-            key: refs.resolve(value, "constants") if fold(key) == "constants" else value
-            for key, value in document.items()
-        }
-    return Program(document)
-
-
-@router.put("/programs/{name:path}", **documented("ProgramPlan", body="Program"))
+@router.put(
+    "/{name:path}", **documented(documents.ProgramPlan, documents.Program, documents.PutQuery, body_types=_PUT_TYPES)
+)
 async def put_program(exchange: Current, name: ProgramName) -> Any:
-    """Check a program and store it, in place of any that has this name."""
+    """Check a program or an ONNX model and store it, in place of any that has this name."""
     check_name(name, "name")
-    worker = exchange.worker
-    program = await on_store(exchange, partial(_read_program, worker, await read_document(exchange)))
-    constants = program.document.get("constants", {}).values()
-    nbytes = sum((tensor.data if isinstance(tensor, Formatted) else tensor).nbytes for tensor in constants)
-    if nbytes > worker.settings.max_body:  # a few refs can stand for any amount
-        detail = f"the constants take {nbytes} bytes, but may take at most {worker.settings.max_body}."
-        raise TooLarge(f"{detail} Feed some by ref at each run, or raise --max-body.", "constants", code="body_limit")
-    description = await exchange.check(program.describe, brief=False)
-    await on_store(exchange, partial(worker.store.put_program, name, program.document))
-    return {"name": name, **description}
+    batch, condition = exchange.query.get("batch") or None, Condition.from_headers(exchange.headers)
+
+    async def put(warm: Sizes) -> dict[str, Any]:
+        return await _store(exchange, name, await read_put(exchange), batch, warm, condition)
+
+    return await _put_and_warm(exchange, name, put)
 
 
-@router.post("/programs/{name}/run", **documented("ProgramResult", body="Run", query=["data"]))
-async def run_program(exchange: Current, name: ProgramName) -> Any:
-    """Run a stored program."""
+@router.patch("/{name:path}", **documented(documents.ProgramPlan, documents.NewConstants, documents.WarmQuery))
+async def replace_constants(exchange: Current, name: ProgramName) -> Any:
+    """Replace some of a stored program's constants, all at once. No run sees old ones beside new ones."""
     check_name(name, "name")
+
+    async def put(warm: Sizes) -> dict[str, Any]:
+        given = (await read_request(exchange, _CHANGE_KEYS)).get("constants")
+        if not (constants := await read_constants(exchange, given, to_store=True)):
+            raise InvalidRequest('the new values are needed, as in {"constants": {"bias": [1, 2]}}.', "constants")
+        while True:
+            document, version = await on_store(exchange, partial(exchange.worker.store.read_program, name))
+            Condition.from_headers(exchange.headers).require(version)
+            batch = document.pop("batch", None)
+            document["constants"] |= await exchange.check(partial(_replacements, document["constants"], constants))
+            with contextlib.suppress(PreconditionFailed):  # another writer came between, whose change must not be lost
+                reading = from_stored(exchange, document)
+                return await _store(exchange, name, reading, batch, warm, Condition(match=(version,)))
+
+    return await _put_and_warm(exchange, name, put)
+
+
+def _replacements(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    replacements = {}
+    for name, tensor in new.items():
+        field = subfield("constants", name)
+        if name not in old:
+            detail = f"the program has no constant {quote(name)}. {suggest(name, list(old)[:2000])}"
+            raise InvalidRequest(detail.strip(), field, code="unknown_name")
+        wanted = spec_of(old[name])._replace(format=None)
+        replacements[name] = tensor.to_array(wanted.dtype, field) if isinstance(tensor, Bare) else tensor
+        if (spec := spec_of(replacements[name])._replace(format=None)) != wanted:
+            raise InvalidRequest(f"the constant is {wanted}, but got {spec}. To change that, put the program.", field)
+        if copies := (old.keys() & {f"{name}:{dtype}" for dtype in EVERY}) - new.keys():
+            raise InvalidRequest(f"the program also holds these numbers as {quote(min(copies))}. Give both.", field)
+    return replacements
+
+
+async def _put_and_warm(exchange: Exchange, name: str, put: Callable[[Sizes], Awaitable[dict[str, Any]]]) -> Any:
+    """A program is warmed twice. Before it is stored, that compiles its kernels while the old version still serves.
+
+    Afterwards it is warmed as the store maps it, which takes less memory than keeping the body.
+    """
+    warm = warming.read_sizes(exchange.query.get("warm", ""))
+    reply = await put(warm)
+    if warm:
+        exchange.worker.admission.release(exchange.claim)
+        with contextlib.suppress(TensorpostError):  # it is stored, so the put has not failed
+            async with stored_program(exchange, name) as ready:
+                await _warm(exchange, ready, warm)
+    return reply
+
+
+async def _store(
+    exchange: Exchange, name: str, reading: Reading, batch: str | None, warm: Sizes, condition: Condition
+) -> dict[str, Any]:
     worker = exchange.worker
-    request = await read_request(exchange, _RUN_KEYS)
-    return await _run(exchange, request, partial(load_program, worker, name), worker.programs.capacity)
+    async with reading as ready:
+        description = await describe_program(exchange, ready)
+        if batch:
+            check_batch(description, batch)
+        await _warm(exchange, ready, warm)
+        document = stored_document(ready.program, batch)
+        version = await on_store(exchange, partial(worker.store.put_program, name, document, condition))
+        if not worker.programs.find(name, version):
+            worker.programs.drop(name, "replaced")
+        ready.name, ready.version, ready.batch = name, version, batch
+        return await _described(exchange, ready)
 
 
-@router.post("/run", **documented("ProgramResult", body="InlineRun", query=["data"]))
-async def run_inline_program(exchange: Current) -> Any:
-    """Run a program that comes with the request, and is not stored."""
-    request = await read_request(exchange, _INLINE_RUN_KEYS)
-    if request.get("program") is None:
-        raise InvalidRequest('a program is needed: {"placeholders", "nodes", "outputs"}.', "program")
-    return await _run(exchange, request, partial(_read_program, exchange.worker, request["program"]), cache_bytes=0)
+async def _warm(exchange: Exchange, ready: ReadyProgram, warm: Sizes) -> None:
+    admission, claim = exchange.worker.admission, exchange.claim
+    for specs in [warming.shapes_at(ready.program.graph.placeholders, sizes) for sizes in warm]:
+        with admission.temporarily(claim):
+            nbytes = sum(size(spec.nbytes) for spec in specs.values())
+            await run_program(exchange, ready, Run(await exchange.plan(partial(warming.ones, specs), nbytes)))
 
 
-async def _run(exchange: Exchange, request: Mapping[str, Any], load: Callable[[], Program], cache_bytes: int) -> Any:
-    exchange.op = "program"
-    targets, outputs = read_store(request)
-
-    def prepare() -> Job[Any]:
-        program = load()
-        inputs = Refs(exchange.worker.store).resolve(request.get("inputs"), "inputs")
-        return prepare_run(program, cache_bytes, inputs, request.get("backend"), outputs)
-
-    return {"outputs": await run_and_store(exchange, await on_store(exchange, prepare), targets)}
+async def _described(exchange: Exchange, ready: ReadyProgram) -> dict[str, Any]:
+    exchange.reply_headers.append(etag(ready.version))
+    heading = {"name": ready.name, "version": ready.version} | ({"batch": ready.batch} if ready.batch else {})
+    return heading | await describe_program(exchange, ready) | exchange.worker.programs.memory_report(ready)
 
 
-@router.get("/programs/{name:path}", **documented("ProgramPlan"))
+def _is_fresh(exchange: Exchange, version: str) -> bool:
+    if fresh := Condition.from_headers(exchange.headers).is_fresh(version):
+        exchange.reply_headers.append(etag(version))
+    return fresh
+
+
+@router.get("/{name}/document", **documented(documents.Program, query=DataQuery))
+async def fetch_program(exchange: Current, name: ProgramName) -> Any:
+    """A stored program itself, with its constants, fit to be put again. Its version is in `ETag`."""
+    check_name(name, "name")
+    document, version = await on_store(exchange, partial(exchange.worker.store.read_program, name))
+    if _is_fresh(exchange, version):
+        return _NOT_MODIFIED
+    exchange.reply_headers.append(etag(version))
+    document.pop("batch", None)
+    return await exchange.on(exchange.worker.admission.parsing, partial(replies.encode, exchange, document))
+
+
+@router.get("/{name:path}", **documented(documents.ProgramPlan))
 async def get_program(exchange: Current, name: ProgramName) -> Any:
-    """A stored program's inputs, outputs and plan."""
+    """A stored program's version, inputs, outputs and plan, and the memory that it needs."""
     check_name(name, "name")
-    return {"name": name, **await on_store(exchange, lambda: load_program(exchange.worker, name).describe())}
+    async with stored_program(exchange, name) as ready:
+        return _NOT_MODIFIED if _is_fresh(exchange, ready.version) else await _described(exchange, ready)
 
 
-@router.get("/programs", **documented("ProgramPage", query=["after", "limit"]))
+@router.get("", **documented(documents.ProgramPage, query=documents.ProgramQuery, strict_query=True))
 async def list_programs(exchange: Current) -> Any:
     """The stored programs in order of name. If there are more, `next` is the `after` for the next page."""
-    names, following = await on_store(exchange, partial(exchange.worker.store.list_programs, *read_page(exchange)))
-    return {"programs": [{"name": name} for name in names]} | ({"next": following} if following else {})
+    store, (after, limit) = exchange.worker.store, read_page(exchange)
+    prefix = exchange.query.get("prefix", "")
+    names, following = await on_store(exchange, partial(store.list_programs, after, limit, prefix))
+    entries = await on_store(exchange, partial(store.describe_programs, names))
+    return {"programs": entries} | ({"next": following} if following else {})
 
 
-@router.delete("/programs/{name:path}", **documented(None))
+@router.delete("/{name:path}", **documented(None))
 async def delete_program(exchange: Current, name: ProgramName) -> Any:
-    """Remove a stored program."""
+    """Remove a stored program. Runs that have begun still finish."""
     check_name(name, "name")
-    await on_store(exchange, partial(exchange.worker.store.delete_program, name))
-    return NO_CONTENT
+    condition = Condition.from_headers(exchange.headers)
+    await on_store(exchange, partial(exchange.worker.store.delete_program, name, condition))
+    exchange.worker.programs.drop(name, "deleted")
+    return replies.NO_CONTENT

@@ -1,5 +1,6 @@
-"""Where calls meet the store: `ref` among inputs, `store` among outputs, and programs kept ready."""
+"""Where calls meet the store: `ref` among inputs, and `store` among outputs."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from tensorpost_kernels.runtime.jobs import Job
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, size
 from tensorpost_tensors.errors import InvalidRequest, NotFound, StoreFull, quote
 from tensorpost_tensors.names import Names, as_map, fold, subfield, suggest
+from tensorpost_tensors.stored_names import NAME_PATTERN
 from tensorpost_tensors.values import Ref, Tensor, read_tensor, spec_of
 
 from ..store import Store, check_name
@@ -16,6 +18,7 @@ from ..web.exchange import Exchange
 
 T = TypeVar("T")
 MAX_PAGE = 1000
+_is_name = re.compile(NAME_PATTERN).fullmatch
 
 
 class Refs:
@@ -24,6 +27,13 @@ class Refs:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._read: dict[str, Tensor] = {}
+
+    def fetch(self, *groups: object) -> None:
+        """Read all that these maps of inputs refer to at one moment, and so never amid the writes of another run."""
+        values = [value for tensors in groups if isinstance(tensors, dict) for value in tensors.values()]
+        refs = [item for value in values if _holds_ref(value) for item in each(value) if _is_ref(item)]
+        names = {name for ref in refs for key, name in ref.items() if fold(key) == "ref" and isinstance(name, str)}
+        self._read |= self._store.get_tensors(filter(_is_name, names))
 
     def resolve(self, tensors: object, field: str) -> object:
         """A map of inputs without its refs. What is no such map is left for the kernels to refuse."""
@@ -66,19 +76,34 @@ async def with_refs(
     exchange: Exchange, groups: Mapping[str, object], prepare: Callable[..., T], *, brief: bool = True
 ) -> T:
     """Call `prepare` with each of `groups`, which are maps of tensors by their field, once their refs are resolved."""
-    for tensors in groups.values():
-        if isinstance(tensors, dict) and any(map(_holds_ref, tensors.values())):
-            break
-    else:
+    if not any(map(_has_refs, groups.values())):
         return await exchange.check(partial(prepare, *groups.values()), brief=brief)
-    refs = Refs(exchange.worker.store)
-    return await on_store(
-        exchange, lambda: prepare(*(refs.resolve(tensors, field) for field, tensors in groups.items()))
-    )
+    resolve = partial(_resolve_together, exchange.worker.store, groups)
+    if brief:
+        return await on_store(exchange, lambda: prepare(*resolve()))
+    return await exchange.plan(partial(prepare, *await on_store(exchange, resolve)))
+
+
+async def resolve_refs(exchange: Exchange, tensors: object, field: str) -> object:
+    """One map of tensors without its refs."""
+    if _has_refs(tensors):
+        [tensors] = await on_store(exchange, partial(_resolve_together, exchange.worker.store, {field: tensors}))
+    return tensors
+
+
+def _has_refs(tensors: object) -> bool:
+    return isinstance(tensors, dict) and any(map(_holds_ref, tensors.values()))
+
+
+def _resolve_together(store: Store, groups: Mapping[str, object]) -> list[object]:
+    refs = Refs(store)
+    refs.fetch(*groups.values())
+    return [refs.resolve(tensors, field) for field, tensors in groups.items()]
 
 
 async def on_store(exchange: Exchange, work: Callable[[], T]) -> T:
     """Do work that may wait for a disk or a network, away from the threads that run kernels."""
+    exchange.worker.programs.watch()
     return await exchange.on(exchange.worker.admission.store, work)
 
 
@@ -96,11 +121,16 @@ def read_store(request: Mapping[str, Any], spellings: Names | None = None) -> tu
 
 
 async def run_and_store(exchange: Exchange, job: Job[dict[str, Any]], targets: Mapping[str, Any]) -> dict[str, Any]:
-    """A job's outputs, with a `Ref` in place of each one that `targets` sends to the store."""
     if not targets:
         return await exchange.run(job)
-    _check_targets(targets, job.outputs, exchange.worker.settings.max_store)
-    outputs = await exchange.run(job)
+    check_targets(targets, job.outputs, exchange.worker.settings.max_store)
+    return await store_outputs(exchange, await exchange.run(job), targets)
+
+
+async def store_outputs(exchange: Exchange, outputs: dict[str, Any], targets: Mapping[str, Any]) -> dict[str, Any]:
+    """The outputs, with a `Ref` in place of each one that `targets` sends to the store."""
+    if not targets:
+        return outputs
     tensors = {
         name: tensor
         for output, names in targets.items()
@@ -114,7 +144,7 @@ async def run_and_store(exchange: Exchange, job: Job[dict[str, Any]], targets: M
     return outputs
 
 
-def _check_targets(targets: Mapping[str, Any], specs: Mapping[str, Any], max_store: int) -> None:
+def check_targets(targets: Mapping[str, Any], specs: Mapping[str, Any], max_store: int) -> None:
     taken: set[str] = set()
     for output, names in targets.items():
         field = subfield("store", output)

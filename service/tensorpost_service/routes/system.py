@@ -19,7 +19,8 @@ router = APIRouter(tags=["service"])
 
 _SET_LIMITS = {
     "max_body", "max_json", "max_result", "max_work", "max_memory", "max_store", "max_queue", "client_timeout",
-    "idle_timeout", "state_timeout",
+    "state_timeout",
+    "idle_timeout",
 }  # fmt: skip
 _FIXED_LIMITS = {
     "max_rank": MAX_RANK,

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tensorpost_kernels.runtime.jobs import Cancelled
+from tensorpost_kernels.runtime.jobs import Cancelled, Cost
 from tensorpost_tensors.errors import TooLarge, Unavailable
 
 from .kept import Kept
@@ -18,6 +18,8 @@ T = TypeVar("T")
 _SMALL_CLAIM_BYTES = 2 * 2**20
 _WAITING_BYTES = 24 * 1024  # the objects of a request and its connection
 _LEAST_QUEUE = 64
+_SMALL_WORK = 4_000_000  # a few milliseconds
+_SMALL_RESULT_BYTES = 4 * 2**20
 
 
 @dataclass(slots=True, eq=False)
@@ -26,8 +28,8 @@ class Claim:
 
     received: int = 0
     working: int = 0
-    program_bytes: int = 0
-    """What its program holds. That is counted elsewhere, but cannot make room for this request."""
+    kept_bytes: int = 0
+    """What its program and its state hold. That is counted elsewhere, but cannot make room for this request."""
     has_waited: bool = False
 
 
@@ -78,6 +80,9 @@ class Admission:
         self.store = Lane("store", 8)
         self.lanes = (self.small, self.store, self.parsing, self.planning, self.large)
 
+    def lane_for(self, cost: Cost) -> Lane:
+        return self.small if cost.work <= _SMALL_WORK and cost.result_bytes <= _SMALL_RESULT_BYTES else self.large
+
     def hold(self, claim: Claim, nbytes: int) -> None:
         """Add to what a request has received, at once or not at all."""
         self._check_possible(claim, nbytes)
@@ -112,6 +117,16 @@ class Admission:
         """Give back all that a request holds."""
         self._drop_body(claim)
         self.release_work(claim, claim.working)
+
+    @contextlib.contextmanager
+    def temporarily(self, claim: Claim) -> Iterator[None]:
+        """Give back what a request comes to hold during the block."""
+        before = claim.received + claim.working
+        yield
+        excess = claim.received - min(before, claim.received)
+        claim.received -= excess
+        self.received -= excess
+        self.release_work(claim, claim.received + claim.working - before)
 
     async def run(
         self, lane: Lane, task: Callable[[], T], claim: Claim, nbytes: int, left: asyncio.Future[None], work: int = 0
@@ -196,7 +211,7 @@ class Admission:
         return not nbytes or lack <= 0 or self.kept.give_up(lack, urgently=lack > coming_free)
 
     def _check_possible(self, claim: Claim, nbytes: int) -> None:
-        needed = claim.program_bytes + claim.received + claim.working + nbytes
+        needed = claim.kept_bytes + claim.received + claim.working + nbytes
         if nbytes and needed > self.most_bytes:
             raise TooLarge(
                 f"this request needs {needed} bytes of memory, but one may have {self.most_bytes}. "

@@ -103,6 +103,7 @@ class _Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         await super().on_tick(counter)
         self.worker.metrics.sample()
+        self.worker.programs.watch()
         if counter % _TICKS_TO_IDLE == 0:
             if self.calls_seen == self.worker.calls_run:
                 buffers.release_idle()

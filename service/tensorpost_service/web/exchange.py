@@ -1,18 +1,19 @@
 """One request on its way through the server: what it asked, what it holds, and how its work gets a thread."""
 
 import asyncio
+import contextlib
 import random
 import re
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from functools import cached_property, partial
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 from urllib.parse import parse_qsl
 
 from fastapi import Depends
 from starlette.types import Receive, Scope, Send
 
-from tensorpost_kernels.runtime.jobs import Job, never
+from tensorpost_kernels.runtime.jobs import Cancelled, Job, never, watched
 from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
 
 from ..scheduler.admission import Claim, Lane
@@ -20,8 +21,6 @@ from ..worker import Worker
 
 T = TypeVar("T")
 
-_SMALL_WORK = 4_000_000  # a few milliseconds
-_SMALL_RESULT_BYTES = 4 * 2**20
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 
 
@@ -29,7 +28,7 @@ class Exchange:
     """A request and its reply. The attributes set here in the class are filled in along the way."""
 
     op = backend = program = ""
-    received_bytes = sent_bytes = 0
+    received_bytes = sent_bytes = work = 0
     body_read = False
     is_msgpack = False
     is_light = True
@@ -57,10 +56,10 @@ class Exchange:
                 raise InvalidRequest(f"the query gives {quote(name)} twice. Keep one.", code="repeated_name")
         return query
 
-    def lap(self, phase: str) -> None:
-        """End a phase of `Server-Timing`."""
-        now = time.perf_counter()
-        self.laps[phase], self._lap_started = now - self._lap_started, now
+    def lap(self, phase: str, ended_at: float = 0.0) -> None:
+        """End a phase of `Server-Timing`. One that comes again adds up."""
+        now = ended_at or time.perf_counter()
+        self.laps[phase], self._lap_started = self.laps.get(phase, 0.0) + now - self._lap_started, now
 
     def hold(self, nbytes: int) -> None:
         """Count memory against the budget until the reply has been sent."""
@@ -74,8 +73,27 @@ class Exchange:
         """Do work that takes time in proportion to the body. Unless it is `brief`, it may take long for any body."""
         if self.is_light and brief:
             return work()
+        return await (self.plan(work) if self.is_light else self.on(self.worker.admission.parsing, self._watched(work)))
+
+    async def plan(self, work: Callable[[], T], nbytes: int = 0) -> T:
+        """Do work that runs no kernel but may take long, and that stops at a `checkpoint` if the caller leaves."""
+        return await self.on(self.worker.admission.planning, self._watched(work), nbytes)
+
+    def _watched(self, work: Callable[[], T]) -> Callable[[], T]:
+        return partial(watched(work), self.left.done)
+
+    @contextlib.asynccontextmanager
+    async def passing(self, gate: asyncio.Lock | asyncio.Semaphore) -> AsyncIterator[None]:
+        """Hold a gate that stands before the planning lane."""
         admission = self.worker.admission
-        return await self.on(admission.small if self.is_light else admission.parsing, work)
+        with admission.waiting(admission.planning, self.claim) if gate.locked() else contextlib.nullcontext():
+            await gate.acquire()
+        try:
+            if self.left.done():
+                raise Cancelled
+            yield
+        finally:
+            gate.release()
 
     def check_limits(self, result_bytes: int, work: int = 0) -> None:
         settings = self.worker.settings
@@ -86,24 +104,34 @@ class Exchange:
             detail = f"the call would take {work} operations, but may take at most {settings.max_work:g}."
             raise TooLarge(f"{detail} Split it, or raise --max-work.", code="work_limit")
 
-    async def run(self, job: Job[T]) -> T:
-        """Admit a job by its cost, and run it."""
+    def accept(self, job: Job[Any]) -> None:
+        """Check the limits on a job, which may be a further stage of the last one."""
         self.backend = job.backend
-        result_bytes, scratch_bytes, work = job.cost
-        self.check_limits(result_bytes, work)
+        self.check_limits(job.cost.result_bytes, self.work + job.cost.work)
         self.lap("check")
         self.worker.calls_run += 1
-        if job.instant:
-            self.hold(result_bytes)
-            result = job.run(never)
-        else:
-            admission = self.worker.admission
-            lane = admission.small if work <= _SMALL_WORK and result_bytes <= _SMALL_RESULT_BYTES else admission.large
-            start = partial(self._start, job)
-            result = await admission.run(lane, start, self.claim, result_bytes + scratch_bytes, self.left, work)
-            admission.release_work(self.claim, scratch_bytes)
-        self.lap("run")
-        return result
+
+    async def run(self, job: Job[T], settle: Callable[[], None] = lambda: None) -> T:
+        """Admit a job by its cost and run it, and likewise each further stage that it gives.
+
+        `settle` counts what a stage has left in memory for good, before others can have the room of its scratch.
+        """
+        admission, self.work = self.worker.admission, 0
+        result: Any = job
+        while isinstance(job := result, Job):
+            self.accept(job)
+            result_bytes, scratch_bytes, work = job.cost
+            self.work += work
+            if job.instant:
+                self.hold(result_bytes)
+                result = job.run(never)
+            else:
+                lane, start = admission.lane_for(job.cost), partial(self._start, job)
+                result = await admission.run(lane, start, self.claim, result_bytes + scratch_bytes, self.left, work)
+                settle()
+                admission.release_work(self.claim, scratch_bytes)
+            self.lap("run")
+        return cast(T, result)
 
     def _start(self, job: Job[T]) -> T:
         self.lap("queue")

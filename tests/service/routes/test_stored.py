@@ -75,7 +75,7 @@ def test_a_program_is_put_run_replaced_and_deleted(http):
     described = http.put("/v1/programs/step", json=PROGRAM).json()
     assert described["outputs"]["total"] == {"dtype": "float32", "shape": ["n"]} and described["plan"]
     assert http.get("/v1/programs/step").json() == described
-    assert {"name": "step"} in http.get("/v1/programs").json()["programs"]
+    assert "step" in [entry["name"] for entry in http.get("/v1/programs").json()["programs"]]
 
     http.put("/v1/tensors/weights", json=floats(1, 2))
     run = {"inputs": {"x": [10, 10], "w": {"ref": "weights"}}, "outputs": ["product"], "store": {"total": "weights"}}
