@@ -22,12 +22,13 @@ _NOTICE = "<!-- Written by `python -m scripts.generate_docs`. Edit the operator'
 _FAMILIES = {
     "Elementwise": ["arithmetic", "rounding", "integers", "transcendental", "activations", "logic"],
     "Casts and quantisation": ["casts", "quantization"],
-    "Products, convolution and pooling": ["products", "conv", "pool"],
+    "Products, convolution and pooling": ["products", "conv", "conv_transpose", "pool", "pool_nd"],
     "Reductions and normalisation": ["reduce", "scans", "ranking", "norm", "softmax"],
     "Shape and layout": ["reshapes", "layout", "views", "pad", "sizes"],
     "Indexing": ["indexing"],
+    "Resampling and transforms": ["resize", "sampling", "transforms"],
     "Tensors from attributes": ["generators"],
-    "Training and detection": ["optimizers", "detection"],
+    "Training and detection": ["optimizers", "detection", "suppression"],
 }
 _RULES = """\
 These rules hold for every operator, unless its page says otherwise.

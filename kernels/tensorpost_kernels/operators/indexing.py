@@ -12,7 +12,7 @@ from ..core.declaration import Derived, OneOf
 from ..core.draws import Draw, Fill, Sizes
 from ..core.registry import operator
 from ..core.shapes import axis_within, bad_attribute, bad_input, require_indices, require_rank, require_shape, with_dim
-from .types import Anything, wide
+from .types import Anything, Movable, wide
 
 Index = Annotated[Array, OneOf(INTEGERS)]
 Position = Annotated[Array, Derived(lambda: "int64")]
@@ -39,7 +39,7 @@ def _slice_key(x: Array, index: Array, batch_dims: int = 0) -> Any:
 
 
 @operator(widen=False, accuracy=EXACT, example={"x": [[1.0, 2, 3], [4, 5, 6]], "index": [[2, 0], [1, -1]], "axis": 1})
-def gather_elements(x: Anything, index: Index, *, axis: int = 0) -> Anything:
+def gather_elements(x: Movable, index: Index, *, axis: int = 0) -> Movable:
     """For each element of `index`, the element of `x` that it names along `axis`: `out[a, i] = x[a, index[a, i]]`.
 
     `index` has the rank of `x`, and is no larger along the other axes. A negative index counts from the end. One out
@@ -58,7 +58,7 @@ def _shape_of_elements(x: Spec, index: Spec, axis: int) -> Shape:
 
 
 @operator(widen=False, accuracy=EXACT, example={"x": [[1.0, 2, 3], [4, 5, 6]], "index": [[1, 0], [0, -1]]})
-def gather_nd(x: Anything, index: Index, *, batch_dims: int = 0) -> Anything:
+def gather_nd(x: Movable, index: Index, *, batch_dims: int = 0) -> Movable:
     """The slices of `x` that the rows of `index` name: `out[i] = x[index[i, 0], index[i, 1], ...]`.
 
     The last axis of `index` holds one place, and its other axes take the place of those of `x` that are indexed. The

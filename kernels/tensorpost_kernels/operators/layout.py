@@ -28,13 +28,13 @@ from ..core.shapes import (
 )
 from ..formats.blocked import region
 from .indexing import Index
-from .types import Anything
+from .types import Anything, Movable
 
 
 @operator(
     widen=False, format_attribute="format", accuracy=EXACT, example={"x": [[1.0, 2, 3], [4, 5, 6]], "format": "aB4b"}
 )
-def reorder(x: Anything, *, format: str | None = None) -> Anything:
+def reorder(x: Movable, *, format: str | None = None) -> Movable:
     """`x` in the memory format `format`, or plain if none is given.
 
     `out[i] = x[i]` at every logical index, and padding is zero. A sparse format keeps the elements that are not equal
@@ -57,7 +57,7 @@ def _(draw: Draw) -> None:
     accuracy=EXACT,
     example={"x": [[1.0, 2, 3], [4, 5, 6]], "perm": [1, 0]},
 )
-def transpose(x: Anything, *, perm: Ints | None = None) -> Anything:
+def transpose(x: Movable, *, perm: Ints | None = None) -> Movable:
     """`x` with its axes in the order `perm`: `out.shape[i] = x.shape[perm[i]]`.
 
     Without `perm`, their order is reversed.
@@ -88,7 +88,7 @@ def _(draw: Draw) -> None:
     accuracy=EXACT,
     example={"x": [[[1.0, 2], [3, 4]], [[1.0, 2, 3], [4, 5, 6]]], "axis": 1},
 )
-def concat(x: list[Anything], *, axis: int = 0) -> Anything:
+def concat(x: list[Movable], *, axis: int = 0) -> Movable:
     """The tensors of `x` joined along `axis`.
 
     Their other sizes must be equal.
@@ -122,7 +122,7 @@ def _(draw: Draw) -> None:
     accuracy=EXACT,
     example={"x": [[1.0, 2, 3], [4, 5, 6]], "index": [2, 0, -1], "axis": 1},
 )
-def gather(x: Anything, index: Index, *, axis: int = 0) -> Anything:
+def gather(x: Movable, index: Index, *, axis: int = 0) -> Movable:
     """The slices of `x` along `axis` that `index` names: `out[a, i, b] = x[a, index[i], b]`.
 
     As in `np.take`, `index` has any rank and its shape takes the place of the axis, and a negative index counts from
@@ -198,7 +198,7 @@ def _extent(cut: slice, dim: Dim) -> Dim:
     accuracy=EXACT,
     example={"input": [[1.0, 2, 3], [4, 5, 6]], "axes": [1], "starts": [1], "ends": [3]},
 )
-def slice_(input: Anything, *, slicing: Slicing) -> Anything:
+def slice_(input: Movable, *, slicing: Slicing) -> Movable:
     """`input[starts[i]:ends[i]]` along each `axes[i]`, with bounds read as Python reads them.
 
     The axes in `decrease_axis` must then have size 1, and are removed. `infer_flags` is ignored.
@@ -264,7 +264,7 @@ def _(draw: Draw) -> None:
     accuracy=EXACT,
     example={"x": [[1.0, 2, 3], [4, 5, 6]], "axis": 1, "sections": [1, -1]},
 )
-def split(x: Anything, *, axis: int = 0, num: int = 0, sections: Ints = ()) -> list[Anything]:
+def split(x: Movable, *, axis: int = 0, num: int = 0, sections: Ints = ()) -> list[Movable]:
     """`x` cut along `axis` into a list of consecutive pieces.
 
     `sections` gives their sizes, of which one may be -1 for a remainder of at least 1. Without `sections` there are

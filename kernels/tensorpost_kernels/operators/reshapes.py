@@ -16,7 +16,7 @@ from ..core.declaration import Operator
 from ..core.draws import Draw
 from ..core.registry import operator
 from ..core.shapes import axis_within, bad_attribute, bad_input, distinct_axes
-from .types import Anything
+from .types import Anything, Movable
 
 
 class Reshaping(Protocol):
@@ -116,8 +116,8 @@ class Flatten:
 
 
 class WithShape(NamedTuple):
-    out: Anything
-    xshape: Anything
+    out: Movable
+    xshape: Movable
 
 
 def _forward(name: str, attributes: Any, **example: object) -> tuple[Operator, Operator]:
@@ -125,7 +125,7 @@ def _forward(name: str, attributes: Any, **example: object) -> tuple[Operator, O
     doc = inspect.cleandoc(attributes.__doc__)
 
     @operator(name=name, aliases=[f"paddle.{name}"], doc=doc, widen=False, accuracy=EXACT, example=example)
-    def first(x: Anything, *, reshaping: attributes) -> Anything:
+    def first(x: Movable, *, reshaping: attributes) -> Movable:
         return x.reshape(sizes(reshaping.apply(x.shape)))
 
     @first.shape
@@ -135,7 +135,7 @@ def _forward(name: str, attributes: Any, **example: object) -> tuple[Operator, O
     doc += "\n\nThe second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read."
 
     @operator(name=f"{name}2", aliases=[f"paddle.{name}2"], doc=doc, widen=False, accuracy=EXACT, example=example)
-    def second(x: Anything, *, reshaping: attributes) -> WithShape:
+    def second(x: Movable, *, reshaping: attributes) -> WithShape:
         return WithShape(x.reshape(sizes(reshaping.apply(x.shape))), np.empty((0, *x.shape), x.dtype))
 
     @second.shape
@@ -204,7 +204,7 @@ flatten_grad, flatten2_grad = _backward("flatten", Flatten, [[5.0, 6]])
 
 
 @operator(widen=False, accuracy=EXACT, example={"x": [1.0, 2], "axes": [0, -1]})
-def unsqueeze(x: Anything, *, axes: Ints) -> Anything:
+def unsqueeze(x: Movable, *, axes: Ints) -> Movable:
     """`x` with new axes of size 1, which stand at the places `axes` in the result."""
     return np.expand_dims(x, axes)
 
@@ -222,7 +222,7 @@ def _(draw: Draw) -> None:
 
 
 @operator(widen=False, accuracy=EXACT, example={"x": [[[1.0], [2]]], "axes": [0, -1]})
-def drop_axes(x: Anything, *, axes: Ints) -> Anything:
+def drop_axes(x: Movable, *, axes: Ints) -> Movable:
     """`x` without the axes in `axes`, each of which must have size 1.
 
     Unlike that of `squeeze`, the rank of the result never depends on a size.

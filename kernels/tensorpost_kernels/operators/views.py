@@ -13,13 +13,13 @@ from ..core.attributes import Dims, Ints
 from ..core.draws import Draw
 from ..core.registry import operator
 from ..core.shapes import bad_attribute, broadcast, distinct_axes, require_at_least, require_length, require_rank
-from .types import Anything
+from .types import Anything, Movable
 
 _END = 2**63 - 1  # no axis is this long
 
 
 @operator(widen=False, accuracy=EXACT, example={"x": [[1.0], [2]], "shape": [1, 3]})
-def expand(x: Anything, *, shape: Dims) -> Anything:
+def expand(x: Movable, *, shape: Dims) -> Movable:
     """`x` broadcast with a tensor of the shape `shape`.
 
     As in ONNX, both may grow: where `shape` has a 1, `x` keeps its size. Expanding a number fills a tensor with it.
@@ -44,7 +44,7 @@ def _(draw: Draw) -> None:
 
 
 @operator(widen=False, accuracy=EXACT, example={"x": [[1.0, 2], [3, 4]], "repeats": [1, 2]})
-def tile(x: Anything, *, repeats: Dims) -> Anything:
+def tile(x: Movable, *, repeats: Dims) -> Movable:
     """Whole copies of `x` side by side, `repeats[i]` of them along axis `i`."""
     shape = [extent * count for extent, count in zip(x.shape, sizes(repeats), strict=True)]
     return repeated(x, repeats).reshape(shape)
@@ -101,7 +101,7 @@ def _cut(extent: Dim, start: Dim, end: Dim, stride: Dim) -> slice:
     accuracy=EXACT,
     example={"x": [[1.0, 2, 3], [4, 5, 6]], "axes": [1], "starts": [-1], "ends": [-100], "strides": [-2]},
 )
-def strided_slice(x: Anything, *, striding: Striding) -> Anything:
+def strided_slice(x: Movable, *, striding: Striding) -> Movable:
     """`x[starts[i]:ends[i]:strides[i]]` along each `axes[i]`.
 
     Without `axes` the first axes are cut, and without `strides` each is 1. A negative bound counts from the end, and a

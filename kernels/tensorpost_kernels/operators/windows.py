@@ -80,8 +80,8 @@ class Sliding:
     def slide(self, extents: Shape, sizes: Shape, dilations: Ints, *, ceil: bool = False) -> list[Axis]:
         """The axes that these attributes give. Where a window does not fit, `out` is below 1."""
         paddings = self.paddings if self.padding_algorithm == "EXPLICIT" else (0,) * self.rank
-        _require_steps("strides", self.strides, 1)
-        _require_steps("paddings", paddings, 0)
+        require_steps("strides", self.strides, 1)
+        require_steps("paddings", paddings, 0)
         pairs = paddings if len(paddings) > self.rank else [padding for padding in paddings for _ in range(2)]
         axes = []
         for index, (extent, window, stride, dilation) in enumerate(
@@ -110,7 +110,7 @@ class Convolution(Sliding):
         """The spatial axes for an input and a filter of these shapes."""
         self.check_lengths()
         require_length("dilations", self.dilations, self.rank)
-        _require_steps("dilations", self.dilations, 1)
+        require_steps("dilations", self.dilations, 1)
         dilations = (1,) * self.rank if self.padding_algorithm == "SAME" else self.dilations
         axes = self.slide(self.image(input).extents, filter[2:], dilations)
         for axis in axes:
@@ -158,7 +158,7 @@ class Pooling(Sliding):
             raise bad_input("x", f"x {list(x)} has an empty spatial axis in {self.data_format}, so nothing to pool.")
         if self.global_pooling:
             return [Axis(extent, extent, 1, 1, 0, 0, 1) for extent in extents]
-        _require_steps("ksize", self.ksize, 1)
+        require_steps("ksize", self.ksize, 1)
         if self.adaptive:
             return [Axis(n, (n - 1) // out + 2, 1, 1, 0, 0, out) for n, out in zip(extents, self.ksize, strict=True)]
         axes = self.slide(extents, self.ksize, (1, 1), ceil=self.ceil_mode)
@@ -195,7 +195,7 @@ def channels_first(images: Array, sliding: Sliding) -> Array:
     return np.moveaxis(images, -1, 1) if sliding.channels_last else images
 
 
-def _require_steps(name: str, values: Ints, least: int) -> None:
+def require_steps(name: str, values: Ints, least: int) -> None:
     require_at_least(name, values, least)
     if max(values) > _LARGEST_STEP:
         raise TooLarge(f"each entry of {name} may be at most 2^56, but got {list(values)}.", f"attrs.{name}")

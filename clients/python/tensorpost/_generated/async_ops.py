@@ -139,6 +139,37 @@ class AsyncOps:
         got = await self._call("atanh", {"x": x}, {}, backend)
         return got["out"]
 
+    async def avg_pool(
+        self,
+        x: TensorLike,
+        *,
+        strides: Sequence[int] = (),
+        paddings: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] = "EXPLICIT",
+        ksize: Sequence[int],
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        backend: str = "auto",
+    ) -> Array:
+        """The average of each window, at any rank.
+
+        `x` is `[batch, channels, ...]`, with one or more axes after those two. Along each, tap `j < ksize` of window `o` reads
+        `o * stride - before + j * dilation`. `paddings` has one entry for each axis, or two: before and after. "SAME" pads
+        instead so that an extent `n` becomes `ceil(n / stride)`, with the odd element after, and "SAME_LOWER" puts it before.
+        `ceil_mode` rounds the number of windows up, but none may start past the last element.
+
+        Under `exclusive` a sum is divided by the number of its real elements, and a window with none gives NaN. Otherwise the
+        padding counts too, though not what `ceil_mode` adds beyond it.
+        """
+        got = await self._call(
+            "avg_pool",
+            {"x": x},
+            {"strides": strides, "paddings": paddings, "dilations": dilations, "padding_algorithm": padding_algorithm, "ksize": ksize, "ceil_mode": ceil_mode, "exclusive": exclusive},
+            backend,
+        )
+        return got["out"]
+
     async def batch_norm(
         self,
         x: TensorLike,
@@ -227,6 +258,31 @@ class AsyncOps:
         The result is still a float. It keeps the sign of `x`, also when it is zero.
         """
         got = await self._call("ceil", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def col2im(
+        self,
+        x: TensorLike,
+        *,
+        strides: Sequence[int] = (),
+        paddings: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] = "EXPLICIT",
+        output_size: Sequence[int],
+        ksize: Sequence[int],
+        backend: str = "auto",
+    ) -> Array:
+        """Images put together from their windows, which are added where they overlap. PyTorch calls it `fold`.
+
+        `x` is `[batch, channels * taps, windows]`, with taps and windows in C order, and the result is
+        `[batch, channels, *output_size]`. The windows lie as in `max_pool`, and what falls on padding is dropped.
+        """
+        got = await self._call(
+            "col2im",
+            {"x": x},
+            {"strides": strides, "paddings": paddings, "dilations": dilations, "padding_algorithm": padding_algorithm, "output_size": output_size, "ksize": ksize},
+            backend,
+        )
         return got["out"]
 
     async def concat(self, x: Sequence[TensorLike], *, axis: int = 0, backend: str = "auto") -> Array:
@@ -364,6 +420,39 @@ class AsyncOps:
         )
         return results.Conv3dGrad(got.get("input_grad"), got.get("filter_grad"))
 
+    async def conv_transpose(
+        self,
+        x: TensorLike,
+        filter: TensorLike,
+        *,
+        strides: Sequence[int] = (),
+        paddings: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] = "EXPLICIT",
+        groups: int = 1,
+        output_padding: Sequence[int] = (),
+        output_size: Sequence[int] = (),
+        backend: str = "auto",
+    ) -> Array:
+        """The transposed convolution of `x`, at any rank: each element adds a scaled filter to the result.
+
+        `x` is `[batch, C, ...]` and `filter` is `[C, M / groups, ...]`. With `g = c // (C / groups)`, for each tap `j`:
+
+            out[b, g * (M / groups) + m, i * stride - before + j * dilation] += x[b, c, i] * filter[c, m, j]
+
+        An extent `n` becomes `(n - 1) * stride + (taps - 1) * dilation + 1 + output_padding - before - after`, or
+        `output_size` if that is given. `paddings` has one entry for each axis, or two: before and after. "SAME" chooses
+        them instead, with the odd element after, so that the extent becomes `output_size` or else `n * stride`.
+        "SAME_LOWER" puts the odd element before. Only the batch may be empty. There is no bias.
+        """
+        got = await self._call(
+            "conv_transpose",
+            {"x": x, "filter": filter},
+            {"strides": strides, "paddings": paddings, "dilations": dilations, "padding_algorithm": padding_algorithm, "groups": groups, "output_padding": output_padding, "output_size": output_size},
+            backend,
+        )
+        return got["out"]
+
     async def cos(self, x: TensorLike, *, backend: str = "auto") -> Array:
         """The cosine of `x` in radians.
 
@@ -487,6 +576,41 @@ class AsyncOps:
         the working type, so it never wraps. Overflow gives infinity.
         """
         got = await self._call("dequant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, backend)
+        return got["out"]
+
+    async def det(self, x: TensorLike, *, backend: str = "auto") -> Array:
+        """The determinant of each square matrix in `x`, whose rows and columns are its last two axes.
+
+        That of an empty matrix is 1.
+        """
+        got = await self._call("det", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def dft(
+        self,
+        x: TensorLike,
+        *,
+        axis: int = -2,
+        length: int | None = None,
+        inverse: bool = False,
+        onesided: bool = False,
+        backend: str = "auto",
+    ) -> Array:
+        """The discrete Fourier transform along `axis`: `out[k] = sum over j of x[j] * exp(-2 pi i j k / n)`.
+
+        The last axis of `x` holds a real number, or a real and an imaginary part. That of the result holds both. `n` is
+        `length`, to which the axis is cut or padded with zeros, or else the size of the axis. Under `inverse` the exponent
+        is positive and the sum is divided by `n`.
+
+        `onesided` takes a real signal, and gives only the `n // 2 + 1` values that do not repeat. With `inverse` it takes
+        those, and gives the real signal; `n` is then `2 * (size - 1)` by default.
+        """
+        got = await self._call(
+            "dft",
+            {"x": x},
+            {"axis": axis, "length": length, "inverse": inverse, "onesided": onesided},
+            backend,
+        )
         return got["out"]
 
     async def div(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
@@ -723,6 +847,32 @@ class AsyncOps:
         got = await self._call("greater_equal", {"x": x, "y": y}, {}, backend)
         return got["out"]
 
+    async def grid_sample(
+        self,
+        x: TensorLike,
+        grid: TensorLike,
+        *,
+        mode: Literal["nearest", "linear", "cubic"] = "linear",
+        outside: Literal["zeros", "border", "reflection"] = "zeros",
+        align_corners: bool = False,
+        backend: str = "auto",
+    ) -> Array:
+        """The images `x` read at the points in `grid`, as by PyTorch and ONNX.
+
+        `x` is `[batch, channels, ...]` with `r` axes after those two, `grid` is `[batch, *points, r]`, and the result is
+        `[batch, channels, *points]`. A point lists its last axis first, as `(x, y)`. -1 and 1 are the outer edges of the
+        image, or under `align_corners` the centres of its first and last elements. Beyond those lie zeros, the border
+        repeated, or the image reflected. "nearest" rounds ties to even, and "cubic" has Keys' coefficient -0.75. A point
+        that holds NaN gives NaN.
+        """
+        got = await self._call(
+            "grid_sample",
+            {"x": x, "grid": grid},
+            {"mode": mode, "outside": outside, "align_corners": align_corners},
+            backend,
+        )
+        return got["out"]
+
     async def is_nan(self, x: TensorLike, *, backend: str = "auto") -> Array:
         """Whether `x` is NaN."""
         got = await self._call("is_nan", {"x": x}, {}, backend)
@@ -909,6 +1059,38 @@ class AsyncOps:
         )
         return results.MatmulWithFlattenGrad(got.get("x_grad"), got.get("y_grad"))
 
+    async def max_pool(
+        self,
+        x: TensorLike,
+        *,
+        strides: Sequence[int] = (),
+        paddings: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] = "EXPLICIT",
+        ksize: Sequence[int],
+        ceil_mode: bool = False,
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+    ) -> results.MaxPool[Array]:
+        """The largest value of each window, at any rank, and its flat index in `x`.
+
+        `x` is `[batch, channels, ...]`, with one or more axes after those two. Along each, tap `j < ksize` of window `o` reads
+        `o * stride - before + j * dilation`. `paddings` has one entry for each axis, or two: before and after. "SAME" pads
+        instead so that an extent `n` becomes `ceil(n / stride)`, with the odd element after, and "SAME_LOWER" puts it before.
+        `ceil_mode` rounds the number of windows up, but none may start past the last element.
+
+        Padding is ignored. Of equal values the first wins, and a NaN beats every number. A window that holds only padding gives
+        minus infinity or the lowest integer, and the index -1.
+        """
+        got = await self._call(
+            "max_pool",
+            {"x": x},
+            {"strides": strides, "paddings": paddings, "dilations": dilations, "padding_algorithm": padding_algorithm, "ksize": ksize, "ceil_mode": ceil_mode},
+            backend,
+            outputs,
+        )
+        return results.MaxPool(got.get("out"), got.get("indices"))
+
     async def maximum(self, x: TensorLike, y: TensorLike, *, backend: str = "auto") -> Array:
         """`max(x, y)`, with broadcasting.
 
@@ -958,6 +1140,36 @@ class AsyncOps:
         """
         got = await self._call("neg", {"x": x}, {}, backend)
         return got["out"]
+
+    async def non_max_suppression(
+        self,
+        boxes: TensorLike,
+        scores: TensorLike,
+        *,
+        limit: int,
+        iou_threshold: float = 0.0,
+        score_threshold: float | None = None,
+        centered: bool = False,
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+    ) -> results.NonMaxSuppression[Array]:
+        """The best boxes of each class, without those that overlap a better one.
+
+        `boxes` is `[batch, n, 4]` and `scores` is `[batch, classes, n]`. A box is two opposite corners, or under `centered`
+        its centre and its sides. For each image and class, the boxes that score above `score_threshold` are tried from the
+        best down, the earlier of equals first, until `limit` are chosen. A box is passed over if its intersection with a
+        chosen one, over their union, exceeds `iou_threshold`. All this is computed in the working type.
+
+        The first `count` rows of `indices` are the `[image, class, box]` that were chosen, and its other rows are -1.
+        """
+        got = await self._call(
+            "non_max_suppression",
+            {"boxes": boxes, "scores": scores},
+            {"limit": limit, "iou_threshold": iou_threshold, "score_threshold": score_threshold, "centered": centered},
+            backend,
+            outputs,
+        )
+        return results.NonMaxSuppression(got.get("indices"), got.get("count"))
 
     async def nonzero(self, x: TensorLike, *, count: int, backend: str = "auto") -> Array:
         """The places of the first `count` elements of `x` that are not zero, in C order, as `[rank, count]`.
@@ -1505,6 +1717,52 @@ class AsyncOps:
         got = await self._call("reshape_grad", {"x": x, "out_grad": out_grad}, {"shape": shape}, backend)
         return got["x_grad"]
 
+    async def resize(
+        self,
+        x: TensorLike,
+        *,
+        sizes: Sequence[int] = (),
+        scales: Sequence[float] = (),
+        axes: Sequence[int] = (),
+        mode: Literal["nearest", "linear", "cubic"] = "nearest",
+        coordinates: Literal["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize"] = "half_pixel",
+        rounding: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] = "round_prefer_floor",
+        aspect: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
+        antialias: bool = False,
+        exclude_outside: bool = False,
+        cubic_a: float = -0.75,
+        roi: Sequence[float] = (),
+        fill: float = 0.0,
+        backend: str = "auto",
+    ) -> Array:
+        """`x` resampled along `axes`, or along all axes if none are listed, as by ONNX's Resize.
+
+        Give either `sizes`, or `scales`, under which an extent `n` becomes `m = floor(n * scale)`, multiplied in float32.
+        With `sizes` the scale is `m / n`, unless `aspect` asks for one scale for all axes: the smallest of those under
+        "not_larger", or the largest under "not_smaller". `coordinates` says where in `x` element `i` of the result lies:
+
+            half_pixel:            (i + 0.5) / scale - 0.5
+            half_pixel_symmetric:  the same, plus (n - m / scale) / 2
+            pytorch_half_pixel:    as half_pixel, but 0 if m is 1
+            align_corners:         i * (n - 1) / (m - 1), or 0 if m is 1
+            asymmetric:            i / scale
+            tf_crop_and_resize:    (start + (end - start) * i / (m - 1)) * (n - 1), with i / (m - 1) = 0.5 if m is 1
+
+        For the last, `roi` has the `start` of each axis and then the `end` of each, and a place outside `x` gives `fill`.
+
+        "nearest" takes any dtype. It finds the place in float32, as ONNX Runtime does, and rounds it by `rounding`.
+        "linear" and "cubic" take floats, and weigh 2 or 4 neighbours along each axis; `cubic_a` is Keys' coefficient. A
+        neighbour outside `x` repeats the edge, or is left out under `exclude_outside`. `antialias` widens the filter by
+        `1 / scale` along an axis that shrinks.
+        """
+        got = await self._call(
+            "resize",
+            {"x": x},
+            {"sizes": sizes, "scales": scales, "axes": axes, "mode": mode, "coordinates": coordinates, "rounding": rounding, "aspect": aspect, "antialias": antialias, "exclude_outside": exclude_outside, "cubic_a": cubic_a, "roi": roi, "fill": fill},
+            backend,
+        )
+        return got["out"]
+
     async def rms_norm(
         self,
         x: TensorLike,
@@ -1522,6 +1780,37 @@ class AsyncOps:
             "rms_norm",
             {"x": x, "scale": scale},
             {"epsilon": epsilon, "begin_norm_axis": begin_norm_axis},
+            backend,
+        )
+        return got["out"]
+
+    async def roi_align(
+        self,
+        x: TensorLike,
+        boxes: TensorLike,
+        batch_index: TensorLike,
+        *,
+        output_size: Sequence[int],
+        spatial_scale: float = 1.0,
+        sampling_ratio: int = 0,
+        aligned: bool = True,
+        mode: Literal["avg", "max"] = "avg",
+        backend: str = "auto",
+    ) -> Array:
+        """Each box of the images `x`, pooled into `output_size` bins, as in Mask R-CNN.
+
+        `x` is `[batch, channels, H, W]`. Box `i` is `[x1, y1, x2, y2]` in the image `batch_index[i]`, and is first scaled
+        by `spatial_scale`. Under `aligned` it is then moved by -0.5, and otherwise its sides are at least 1. A box may be
+        at most four times as large as the image.
+
+        Along each axis a bin is read at `sampling_ratio` evenly spaced points, or if that is 0 at `ceil(its side)`, by
+        linear interpolation. A point more than one element outside the image gives 0. "avg" is the mean of the points.
+        "max" is, as in ONNX, the largest of their weighted neighbours.
+        """
+        got = await self._call(
+            "roi_align",
+            {"x": x, "boxes": boxes, "batch_index": batch_index},
+            {"output_size": output_size, "spatial_scale": spatial_scale, "sampling_ratio": sampling_ratio, "aligned": aligned, "mode": mode},
             backend,
         )
         return got["out"]

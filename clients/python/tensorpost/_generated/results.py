@@ -43,6 +43,16 @@ class MatmulWithFlattenGrad(NamedTuple, Generic[T]):
     y_grad: T
 
 
+class MaxPool(NamedTuple, Generic[T]):
+    out: T
+    indices: T
+
+
+class NonMaxSuppression(NamedTuple, Generic[T]):
+    indices: T
+    count: T
+
+
 class PriorBox(NamedTuple, Generic[T]):
     boxes: T
     variances: T
