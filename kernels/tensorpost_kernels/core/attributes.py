@@ -76,11 +76,11 @@ class Attribute:
         kind = self.type.removesuffix("[]")
         if kind == "dim" and names and isinstance(value, str):
             return Symbol(value)
-        item = _READERS[kind](value, field)
+        item = str(value) if kind == "string" and self.choices else _READERS[kind](value, field)
         if not self.choices:
             return item
         for choice in self.choices:
-            if choice.lower() == item.lower():
+            if choice.lower() == item.lower() and value is not None:
                 return choice
         raise _wrong(value, "one of " + ", ".join(map(repr, self.choices)), field, suggest(item, self.choices))
 

@@ -54,9 +54,14 @@ class Call:
         """Every wanted output."""
         return [spec for value in self.outputs.values() for spec in each(value)]
 
+    @cached
+    def dtypes(self) -> dict[str, DType]:
+        """That of each input and wanted output, for a rule that is given only widened values."""
+        return {name: spec.dtype for name, value in (self.outputs | self.inputs).items() for spec in each(value)}
+
     def arguments(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """What the reference and the rules choose their arguments from."""
-        return {**dict.fromkeys(self.operator.inputs), **inputs, **self.attrs}
+        return {"dtypes": self.dtypes, **dict.fromkeys(self.operator.inputs), **inputs, **self.attrs}
 
 
 def bind(
@@ -160,7 +165,9 @@ def _shared_dtype(group: Mapping[str, Operand], allowed: tuple[DType, ...], *, t
     typed = {name: operand.spec.dtype for name, operand in group.items() if not operand.bare}
     if not typed:
         widest = max(BARE_DTYPES.index(operand.spec.dtype) for operand in group.values())
-        candidates = () if tied else BARE_DTYPES[widest:] + BARE_DTYPES[:widest][::-1]
+        candidates = BARE_DTYPES[widest:] + BARE_DTYPES[:widest][::-1]
+        if tied:  # true and false stay so where they may, since as 1 and 0 they would be another mask
+            candidates = () if widest else ("bool",)
         return next((dtype for dtype in candidates if dtype in allowed), allowed[0])
     first, shared = next(iter(typed.items()))
     for name, dtype in typed.items():

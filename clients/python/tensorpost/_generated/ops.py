@@ -134,6 +134,81 @@ class Ops:
         got = self._call("atanh", {"x": x}, {}, backend)
         return got["out"]
 
+    def attention(
+        self,
+        query: TensorLike,
+        key: TensorLike,
+        value: TensorLike,
+        mask: TensorLike | None = None,
+        key_lengths: TensorLike | None = None,
+        *,
+        scale: float | None = None,
+        causal: Literal["none", "top_left", "bottom_right"] = "none",
+        softcap: float = 0.0,
+        window: Sequence[int] = (-1, -1),
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+    ) -> results.Attention[Array]:
+        """Each query's mean of the values, weighted by the softmax of its products with the keys.
+
+        `query` is `[B, H, L, D]`, `key` is `[B, G, S, D]` and `value` is `[B, G, S, E]`. Each `H / G` heads in a row share
+        one head of keys and values.
+
+            s = scale * query @ key^T            scale is 1 / sqrt(D) unless it is given
+            s = softcap * tanh(s / softcap)      unless softcap is 0
+            s = s + mask                         a bool mask keeps a key where it is true
+            out = softmax(s) @ value             lse = log(sum(exp(s)))
+
+        `mask` broadcasts to `[B, H, L, S]`. `key_lengths` `[B]` says how many keys are in use, and the rest are never read.
+
+        Query `i` has the place `p = i`, as in PyTorch. With `causal` set to `bottom_right`, the last query has the place of
+        the last key in use, as a decoder with a cache needs. A causal query sees the keys up to `p`. A `window` of
+        `[left, right]` keeps those from `p - left` to `p + right`, and -1 is no limit. A query that sees no key gives
+        zeros, and minus infinity for `lse`.
+        """
+        got = self._call(
+            "attention",
+            {"query": query, "key": key, "value": value, "mask": mask, "key_lengths": key_lengths},
+            {"scale": scale, "causal": causal, "softcap": softcap, "window": window},
+            backend,
+            outputs,
+        )
+        return results.Attention(got.get("out"), got.get("lse"))
+
+    def attention_grad(
+        self,
+        query: TensorLike,
+        key: TensorLike,
+        value: TensorLike,
+        out_grad: TensorLike,
+        mask: TensorLike | None = None,
+        key_lengths: TensorLike | None = None,
+        *,
+        scale: float | None = None,
+        causal: Literal["none", "top_left", "bottom_right"] = "none",
+        softcap: float = 0.0,
+        window: Sequence[int] = (-1, -1),
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+    ) -> results.AttentionGrad[Array]:
+        """The gradients of `attention`.
+
+        With `P` the weights `softmax(s)`, which are computed again:
+
+            dS = scale * P * (out_grad @ value^T - rowsum(out_grad * out))
+            query_grad = dS @ key      key_grad = dS^T @ query      value_grad = P^T @ out_grad
+
+        With `softcap`, `dS` is also multiplied by the slope of the cap. Heads that share keys add their gradients.
+        """
+        got = self._call(
+            "attention_grad",
+            {"query": query, "key": key, "value": value, "out_grad": out_grad, "mask": mask, "key_lengths": key_lengths},
+            {"scale": scale, "causal": causal, "softcap": softcap, "window": window},
+            backend,
+            outputs,
+        )
+        return results.AttentionGrad(got.get("query_grad"), got.get("key_grad"), got.get("value_grad"))
+
     def avg_pool(
         self,
         x: TensorLike,
@@ -236,6 +311,8 @@ class Ops:
         *,
         out_dtype: DTypeLike,
         in_dtype: DTypeLike | None = None,
+        saturate: bool = True,
+        round_mode: Literal["up", "down", "nearest"] = "up",
         backend: str = "auto",
     ) -> Array:
         """`x` converted to `out_dtype`.
@@ -243,8 +320,19 @@ class Ops:
         To a float, the exact value is rounded once, to nearest with ties to even; overflow gives infinity. A float goes to
         an integer by truncating toward zero and saturating, and NaN gives 0. Between integers the low bits are kept. To
         bool it is `x != 0`. `in_dtype` is ignored, as in Paddle.
+
+        To an 8-bit float, overflow and infinity give the largest value, as in ONNX. Without `saturate` they give NaN, or
+        infinity in float8_e5m2. To float4_e2m1fn they always give the largest value, and NaN gives -0.
+
+        To float8_e8m0fnu, which holds only powers of two, `round_mode` says which way to round, and `nearest` sends ties up.
+        A negative value gives NaN. Zero and tiny values give the least value, or NaN without `saturate`.
         """
-        got = self._call("cast", {"x": x}, {"out_dtype": out_dtype, "in_dtype": in_dtype}, backend)
+        got = self._call(
+            "cast",
+            {"x": x},
+            {"out_dtype": out_dtype, "in_dtype": in_dtype, "saturate": saturate, "round_mode": round_mode},
+            backend,
+        )
         return got["out"]
 
     def ceil(self, x: TensorLike, *, backend: str = "auto") -> Array:
@@ -571,6 +659,30 @@ class Ops:
         the working type, so it never wraps. Overflow gives infinity.
         """
         got = self._call("dequant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, backend)
+        return got["out"]
+
+    def dequantize_linear(
+        self,
+        x: TensorLike,
+        scale: TensorLike,
+        zero_point: TensorLike | None = None,
+        *,
+        axis: int = 1,
+        block_size: int = 0,
+        out_dtype: DTypeLike | None = None,
+        backend: str = "auto",
+    ) -> Array:
+        """`(x - zero_point) * scale`, as in ONNX.
+
+        `scale` and `zero_point` are shaped as for `quantize_linear`. Each step is in the working type, so the subtraction
+        never wraps. The result has the dtype `out_dtype`, or else that of `scale`, with float32 for float8_e8m0fnu.
+        """
+        got = self._call(
+            "dequantize_linear",
+            {"x": x, "scale": scale, "zero_point": zero_point},
+            {"axis": axis, "block_size": block_size, "out_dtype": out_dtype},
+            backend,
+        )
         return got["out"]
 
     def det(self, x: TensorLike, *, backend: str = "auto") -> Array:
@@ -1377,6 +1489,37 @@ class Ops:
         got = self._call("quant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, backend)
         return got["out"]
 
+    def quantize_linear(
+        self,
+        x: TensorLike,
+        scale: TensorLike,
+        zero_point: TensorLike | None = None,
+        *,
+        axis: int = 1,
+        block_size: int = 0,
+        out_dtype: DTypeLike | None = None,
+        saturate: bool = True,
+        backend: str = "auto",
+    ) -> Array:
+        """`x / scale`, rounded to a small dtype and moved by a zero point, as in ONNX.
+
+            to integers:  clip(round(x / scale) + zero_point)
+            to floats:    cast(x / scale + zero_point)
+
+        `scale` is one number, or a vector along `axis`. With `block_size` it has the shape of `x`, but with one value for
+        each block along `axis`. `zero_point` has the shape of `scale`. The result has the dtype `out_dtype`, or else that
+        of `zero_point`, or else uint8.
+
+        The division is in the working type, and ties go to even. To an integer, NaN gives 0. `saturate` is as in `cast`.
+        """
+        got = self._call(
+            "quantize_linear",
+            {"x": x, "scale": scale, "zero_point": zero_point},
+            {"axis": axis, "block_size": block_size, "out_dtype": out_dtype, "saturate": saturate},
+            backend,
+        )
+        return got["out"]
+
     def random_normal(
         self,
         *,
@@ -1753,6 +1896,35 @@ class Ops:
             "roi_align",
             {"x": x, "boxes": boxes, "batch_index": batch_index},
             {"output_size": output_size, "spatial_scale": spatial_scale, "sampling_ratio": sampling_ratio, "aligned": aligned, "mode": mode},
+            backend,
+        )
+        return got["out"]
+
+    def rotary_embedding(
+        self,
+        x: TensorLike,
+        cos: TensorLike,
+        sin: TensorLike,
+        positions: TensorLike | None = None,
+        *,
+        interleaved: bool = False,
+        rotary_dim: int = 0,
+        backend: str = "auto",
+    ) -> Array:
+        """Turn pairs of each head's elements by angles that depend on the token's position, as in ONNX.
+
+            (a, b) becomes (a * cos - b * sin, a * sin + b * cos)
+
+        `x` is `[B, H, L, D]`. Its first `R = rotary_dim` elements turn, or all `D` if that is 0, and the rest are copied.
+        Pair `i` is the elements `(i, i + R/2)`, or `(2i, 2i + 1)` if `interleaved`.
+
+        `cos` and `sin` are `[B, L, R/2]`. With `positions` `[B, L]`, they are tables `[places, R/2]` in which each token
+        looks up its row. Either way `B` may be 1, or left out.
+        """
+        got = self._call(
+            "rotary_embedding",
+            {"x": x, "cos": cos, "sin": sin, "positions": positions},
+            {"interleaved": interleaved, "rotary_dim": rotary_dim},
             backend,
         )
         return got["out"]

@@ -6,6 +6,17 @@ from typing import Generic, NamedTuple, TypeVar
 T = TypeVar("T")
 
 
+class Attention(NamedTuple, Generic[T]):
+    out: T
+    lse: T
+
+
+class AttentionGrad(NamedTuple, Generic[T]):
+    query_grad: T
+    key_grad: T
+    value_grad: T
+
+
 class Conv2dGrad(NamedTuple, Generic[T]):
     input_grad: T
     filter_grad: T
