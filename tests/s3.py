@@ -8,8 +8,6 @@ import subprocess
 import time
 from pathlib import Path
 
-import httpx
-
 BUCKET = "tensorpost"
 FLAGS = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=1024", "-volume.max=0", "-s3"]
 _PORTS = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
@@ -37,6 +35,9 @@ class S3Server:
         folder.mkdir(parents=True, exist_ok=True)
 
     def start(self) -> None:
+        from obstore.exceptions import BaseError
+        from obstore.store import S3Store
+
         assert shutil.which("weed"), "weed is not on PATH: .ci/install-tools installs it"
         command = ["weed", "server", "-dir=.", *FLAGS, *(f"-{name}={port}" for name, port in self.ports.items())]
         command += ["-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"]
@@ -45,9 +46,9 @@ class S3Server:
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, cwd=self.folder, env=settings, stdout=log, stderr=log)
         for _ in range(900):
-            with contextlib.suppress(httpx.TransportError):
-                if httpx.get(f"{self.url}/healthz", trust_env=False).is_success:
-                    return
+            with contextlib.suppress(BaseError):  # the first write makes the bucket, and waits for a volume
+                S3Store(BUCKET, config=self.environment, client_options={"allow_http": True}).put("ready", b"!" * 5000)
+                return
             time.sleep(0.1)
         self.stop()
         raise TimeoutError((self.folder / "log").read_text())

@@ -1,7 +1,7 @@
 """What the offline commands call: this process or a server, and the request that their arguments spell."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,11 +11,14 @@ from tensorpost_kernels.dispatch import calls, metadata
 from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.dims import Spec
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote
-from tensorpost_tensors.names import Names, as_map
+from tensorpost_tensors.names import Names, as_map, fold
 
-from .tensor_files import Named, read_source
+from .tensor_files import Named, find_file, read_source
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
+
+Ports = Sequence[Mapping[str, Any]]
+"""The inputs or the outputs of an operator, each with its `name` and `kind`."""
 
 IN_PROCESS = SimpleNamespace(
     list_operators=metadata.list_operators,
@@ -61,46 +64,102 @@ def merged(first: object, second: object, field: str) -> dict[str, Any]:
 
 
 def read_tensors(
-    words: Sequence[str], ports: Sequence[Mapping[str, Any]], field: str, specs: Mapping[str, Any] | None = None
+    words: Sequence[str],
+    ports: Ports,
+    field: str,
+    specs: Mapping[str, Any] | None = None,
+    others: Ports = (),
 ) -> dict[str, Any]:
     """A request's part `field`, from arguments that are NAME=SOURCE, a file of named tensors, or the next tensor.
 
     A JSON file may be a whole request, whose other parts come too. `specs` lends raw dumps their dtypes and shapes.
+    One file may hold a whole case, so what it has for the `others`, which are the ports of the other side, is left.
     """
-    kinds = {port["name"]: port["kind"] for port in ports}
-    names = Names("input" if field == "inputs" else "output", kinds)
-    request: dict[str, Any] = {field: {}}
+    given = _Given(ports, field)
+    request: dict[str, Any] = {}
     for word in words:
-        tensors, assignment = request[field], _ASSIGNMENT.fullmatch(word)
-        unfilled = [name for name in kinds if name not in tensors or kinds[name] == "list"]
-        name = names.match(assignment[1], field) if assignment else next(iter(unfilled), None)
-        like = (specs or {}).get(name or "")
+        name, source = given.split(word)
+        like = (specs or {}).get(port := name or given.next() or "")
         if isinstance(like, list):
-            like = like[min(len(tensors.get(name, ())), len(like) - 1)]
-        value = read_source(
-            assignment[2] if assignment else word,
-            like and Spec(like["dtype"], tuple(like["shape"]), like.get("format")),
-        )
-        if isinstance(value, Named) and not assignment:
-            parts = {key.lower(): part for key, part in value.items()}
-            parts = parts if field in parts else {field: value}
+            like = like[min(len(given.tensors.get(port, ())), len(like) - 1)]
+        value = read_source(source, like and Spec(like["dtype"], tuple(like["shape"]), like.get("format")))
+        if not isinstance(value, Named):
+            given.add(name, value, word)
+        elif name:
+            given.add(name, _chosen(value, name, word), word)
+        elif field in map(str.lower, value.keys) and field not in given.kinds:
+            parts = {key.lower(): value[key] for key in value.keys}
+            given.tensors = merged(given.tensors, parts.pop(field), field)
             request |= {
                 key: merged(request.get(key), part, key) if isinstance(part, dict) else part
                 for key, part in parts.items()
             }
-            continue
-        if name is None:
-            raise InvalidRequest(f"{quote(word)} is one tensor too many. The names are: {', '.join(kinds)}.", field)
-        if isinstance(value, Named):
-            if name not in value and len(value) != 1:
-                raise InvalidRequest(f"{quote(word)} holds {', '.join(value)}. Choose one, as in FILE:KEY.", field)
-            value = value.get(name, next(iter(value.values())))
-        if kinds[name] == "list":
-            several = isinstance(value, list) and value and not isinstance(value[0], int | float | str | list)
-            tensors[name] = [*tensors.get(name, ()), *(value if several else [value])]
         else:
-            request[field] = merged(tensors, {name: value}, field)
-    return request
+            given.add_all(value, {fold(port["name"]) for port in others}, word)
+    return request | {field: given.tensors}
+
+
+class _Given:
+    """The tensors that the arguments so far have given to some ports."""
+
+    def __init__(self, ports: Ports, field: str) -> None:
+        self.kinds = {port["name"]: port["kind"] for port in ports}
+        self.field = field
+        self.tensors: dict[str, Any] = {}
+
+    def next(self) -> str | None:
+        return next((name for name, kind in self.kinds.items() if name not in self.tensors or kind == "list"), None)
+
+    def match(self, name: str) -> str:
+        names = Names("input" if self.field == "inputs" else "output", self.kinds)
+        return name if name in self.kinds else names.match(name, self.field)
+
+    def split(self, word: str) -> tuple[str | None, str]:
+        """The port that a word names, if any, and its source. In `lr=0.1/x.npy`, the `=` may be part of a path."""
+        name, is_split, source = word.partition("=")
+        is_port = fold(name) in map(fold, self.kinds)
+        if not is_split or not (is_port or _ASSIGNMENT.fullmatch(word)):
+            return None, word
+        if find_file(word) and not (is_port and find_file(source)):
+            return None, word
+        return self.match(name), source
+
+    def add(self, name: str | None, value: Any, word: str) -> None:
+        if (name := name or self.next()) is None:
+            detail = f"{quote(word)} is one tensor too many. The names are: {', '.join(self.kinds)}."
+            raise InvalidRequest(detail, self.field)
+        if self.kinds[name] == "list":
+            several = isinstance(value, list) and value and not isinstance(value[0], int | float | str | list)
+            self.tensors[name] = [*self.tensors.get(name, ()), *(value if several else [value])]
+        else:
+            self.tensors = merged(self.tensors, {name: value}, self.field)
+
+    def add_all(self, file: Named, others: Collection[str], word: str) -> None:
+        """Those that `np.savez` numbered go to the next ports in order, and so does a lone one of another name."""
+        ours = set(map(fold, self.kinds))
+        named = [
+            key for name in file.names() for key in ([name] if fold(name) in ours else file.pieces(name) or [name])
+        ]
+        numbered = sorted((key for key in named if re.fullmatch(r"arr_[0-9]+", key)), key=lambda key: (len(key), key))
+        # Only an input that is required is a safe guess. A lone `x` among candidates is no result.
+        is_needed = self.field == "inputs" and self.kinds.get(self.next()) in ("required", "list")
+        if is_needed and len(named) == 1 and fold(named[0]) not in ours:
+            numbered = named
+        for key in named:
+            if key not in numbered and (fold(key) in ours or fold(re.sub(r"\.[0-9]+$", "", key)) not in others):
+                self.tensors = merged(self.tensors, {self.match(key): file[key]}, self.field)
+        for key in numbered:
+            self.add(None, file[key], f"{word}:{key}")
+
+
+def _chosen(file: Named, name: str, word: str) -> Any:
+    """The tensor of this name, or else the only one."""
+    names = file.names()
+    fitting = [name] if name in file else [each for each in names if fold(each) == fold(name)] or names
+    if len(fitting) != 1:
+        held = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
+        raise InvalidRequest(f"{quote(word)} holds {held or 'nothing'}. Choose one tensor, as in FILE:KEY.")
+    return file[fitting[0]]
 
 
 def read_request(
@@ -108,5 +167,5 @@ def read_request(
 ) -> dict[str, Any]:
     """The inputs and attributes, and those of the `others` keys that a JSON file gave."""
     keys = Names("key of a request", ["inputs", "attrs", *others])
-    request = keys.rekey(read_tensors(inputs or (), operator["inputs"], "inputs"))
+    request = keys.rekey(read_tensors(inputs or (), operator["inputs"], "inputs", others=operator["outputs"]))
     return {**request, "attrs": merged(request.get("attrs"), read_settings(attrs, "--attr"), "attrs")}

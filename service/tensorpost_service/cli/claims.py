@@ -21,7 +21,7 @@ def judge_files(
     operator = engine.describe(op)
     request = read_request(operator, inputs, attrs, ["candidate", "precision", "rtol", "atol", "allow_dirty_padding"])
     specs = engine.infer(op, request["inputs"], request["attrs"])["outputs"]
-    given = read_tensors(candidate or (), operator["outputs"], "candidate", specs)["candidate"]
+    given = read_tensors(candidate or (), operator["outputs"], "candidate", specs, operator["inputs"])["candidate"]
     request["candidate"] = merged(request.get("candidate"), given, "candidate")
     return dict(engine.verify(op, **request | dict(options)))
 

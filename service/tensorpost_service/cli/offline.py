@@ -71,14 +71,14 @@ def run(
     api_key: ApiKey = None,
 ) -> None:
     """Run an operator on tensors from files."""
-    from . import arguments, display, tensor_files
+    from . import arguments, display, output_files
 
     with open_engine(url, api_key) as engine:
         request = arguments.read_request(engine.describe(op), inputs, attr, ["backend", "outputs"])
         backend, wanted = backend or request.get("backend", "auto"), output or request.get("outputs")
         outputs = engine.run(op, request["inputs"], request["attrs"], backend, wanted)
         if out:
-            tensor_files.write_tensors(out, outputs)
+            output_files.write_tensors(out, outputs)
         if as_json:
             display.print_json({"outputs": outputs})
         elif not out:

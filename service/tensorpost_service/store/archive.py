@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorpost_tensors.codecs.safetensors_file import Safetensors
-from tensorpost_tensors.dtypes import NAMES, PACKED, TABLE, Array, DType
-from tensorpost_tensors.packing import array_from_bytes, byte_count, bytes_of
+from tensorpost_tensors.codecs.safetensors_file import Safetensors, can_hold, encode
+from tensorpost_tensors.dtypes import NAMES, PACKED, Array, DType
+from tensorpost_tensors.packing import array_from_bytes, bytes_of
 from tensorpost_tensors.values import Formatted, Tensor
 
 _POSITIONS = ("indices", "pointers")
-_ALIGNMENT = 64
 
 # The checksum stands at a fixed place, so that it can cover every other byte: a wrong dtype gives wrong numbers too.
 _OPENING = b'{"__metadata__":{"crc32":"'
@@ -47,29 +46,15 @@ def pack(archive: Archive) -> list[memoryview]:
             arrays |= {f"{part}:{key}": array for part in _POSITIONS if (array := getattr(tensor, part)) is not None}
             tensor = tensor.data
         arrays[key] = tensor
-    packed = {key: [NAMES[array.dtype], array.shape] for key, array in arrays.items() if not _has_code(array)}
+    # What safetensors has no dtype for is kept as bytes, with a note of what they are.
+    packed = {key: [NAMES[array.dtype], array.shape] for key, array in arrays.items() if not can_hold(array)}
     arrays |= {key: np.frombuffer(bytes_of(arrays[key]), np.uint8) for key in packed}
     # The time makes every write differ, so that a version or a stamp made from the contents never comes back.
     notes = {"ns": time.time_ns(), "tensors": list(archive.tensors), "layouts": layouts, "document": archive.document}
     notes |= {"packed": packed} if packed else {}
-    header: dict[str, Any] = {"__metadata__": {"crc32": "0" * 8, "tensorpost": _json(notes)}}
-    data, offset = [], 0
-    # The format allows no gaps, so the arrays whose sizes keep the next one best aligned go first.
-    for key, array in sorted(arrays.items(), key=lambda item: -np.gcd(byte_count(item[1]), _ALIGNMENT)):
-        span = [offset, offset := offset + byte_count(array)]
-        header[key] = {"dtype": TABLE[NAMES[array.dtype]].safetensors, "shape": array.shape, "data_offsets": span}
-        data.append(bytes_of(array))
-    text = _json(header).encode()
-    text += b" " * (-(8 + len(text)) % _ALIGNMENT)
-    start = memoryview(bytearray(len(text).to_bytes(8, "little") + text))
+    start, *data = encode(arrays, {"crc32": "0" * 8, "tensorpost": _json(notes)})
     start[_CHECKSUM] = _checksum(start, data)
     return [start, *data]
-
-
-def _has_code(array: Array) -> bool:
-    """Safetensors has no 4-bit integers, and no half bytes. Those are kept as bytes, with a note of what they are."""
-    row = TABLE[NAMES[array.dtype]]
-    return row.safetensors is not None and array.size * row.bits % 8 == 0
 
 
 def check(contents: memoryview) -> None:

@@ -15,6 +15,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import S3Store
 
 from tensorpost_tensors.errors import InvalidRequest
+from tensorpost_tensors.stored_names import NAME_PATTERN
 
 from .keys import FOLDERS, MARKER
 from .ledger import Ledger
@@ -41,13 +42,13 @@ class Bucket:
         # Small requests give up soon, so that a bucket that hangs is reported promptly. Transfers are worth waiting for.
         self._prompt = _connect(url, {"timeout": "2s"}, retries=2, seconds=3)
         self._patient = _connect(url, {"timeout": "1h", "read_timeout": "60s"}, retries=5, seconds=120)
-        self._ledger = Ledger(self._prompt, max_bytes, self._charges)
+        self._ledger = Ledger(self._prompt, self._patient, max_bytes, self._charges)
 
     def marker(self, initial: bytes) -> bytes:
         with _as_os_errors():
             with contextlib.suppress(FileNotFoundError):
                 return bytes(self._prompt.get(MARKER).bytes())
-            self._prompt.put(MARKER, initial)
+            self._patient.put(MARKER, initial)
             return initial
 
     def stamp(self, key: str) -> Stamp:
@@ -85,8 +86,8 @@ class Bucket:
 
     def write(self, files: Mapping[str, Pieces], condition: Condition = ALWAYS) -> None:
         after = charges(files)
+        self._current(next(iter(files)))  # a transfer would wait long for a bucket that hangs
         with _as_os_errors(), self._ledger.room(after):
-            self._current(next(iter(files)))  # a transfer would wait long for a bucket that hangs
             for key, pieces in files.items():
                 if condition != ALWAYS:
                     self._put_if(key, pieces, condition)
@@ -134,7 +135,8 @@ class Bucket:
         return version_of(file.start), str(file.stamp)
 
     def _files(self, folder: str, after: str = "") -> "Iterator[ObjectMeta]":
-        for page in self._prompt.list(folder, offset=f"{folder}/{after}" if after else None, chunk_size=1000):
+        start = re.match(NAME_PATTERN, after)  # what follows it could be no part of a key
+        for page in self._prompt.list(folder, offset=f"{folder}/{start[0]}" if start else None, chunk_size=1000):
             yield from page
 
     def _charges(self) -> dict[str, int]:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _KEY = "usage.json"
-_UPDATE_SECONDS = 10.0
+_UPDATE_SECONDS = 30.0
 _CLAIM_SECONDS = 3600.0
 _RESERVES_IN_LIMIT = 1024
 # A replica that dies in its turn holds it for this long, and for as long as its files would take at this rate.
@@ -55,8 +55,9 @@ class _Taken(Exception):
 class Ledger:
     """Far below the limit, a replica claims a reserve of room in bulk, so that small writes need not come here."""
 
-    def __init__(self, bucket: S3Store, max_bytes: int, count: Callable[[], dict[str, int]]) -> None:
-        self._bucket, self._max_bytes, self._count = bucket, max_bytes, count
+    def __init__(self, prompt: S3Store, patient: S3Store, max_bytes: int, count: Callable[[], dict[str, int]]) -> None:
+        self._prompt, self._patient = prompt, patient
+        self._max_bytes, self._count = max_bytes, count
         self._updating = threading.Lock()
         self._spending = threading.Lock()
         self._reserve_name = f"reserve/{uuid.uuid4().hex}"
@@ -161,14 +162,15 @@ class Ledger:
             page, unchanged = self._read()
             result = change(page)
             with contextlib.suppress(AlreadyExistsError, PreconditionError):
-                self._bucket.put(_KEY, msgspec.json.encode(page), mode=unchanged)
+                # A server may make conditional writes wait for each other.
+                self._patient.put(_KEY, msgspec.json.encode(page), mode=unchanged)
                 return result
             time.sleep(random.uniform(0, 0.02))
         raise TimeoutError("too many writes are waiting for the bucket")
 
     def _read(self) -> "tuple[_Page, PutMode]":
         try:
-            reply = self._bucket.get(_KEY)
+            reply = self._prompt.get(_KEY)
         except FileNotFoundError:
             return _Page(), "create"
         unchanged: PutMode = {"e_tag": reply.meta["e_tag"]}

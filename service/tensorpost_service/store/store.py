@@ -16,7 +16,7 @@ from tensorpost_tensors.values import Ref, Tensor, spec_of
 from .archive import Archive, Damaged, describe, pack
 from .keys import Kind, key_of, name_of
 from .opened import OpenedFiles
-from .shelf import Peek, Shelf, Stamp
+from .shelf import Peek, Shelf
 from .versions import ALWAYS, VERSION_BYTES, Condition, version_of
 
 T = TypeVar("T")
@@ -103,14 +103,6 @@ class Store:
         with self._access("program", name):
             (tensors, document), version = self._opened.read(key_of("program", name))
         return {**document, "constants": {key.removeprefix(_CONSTANT): tensors[key] for key in tensors}}, version
-
-    def get_program(self, name: str) -> dict[str, Any]:
-        return self.read_program(name)[0]
-
-    def program_stamp(self, name: str) -> Stamp:
-        """The cheapest value that changes whenever the program does. Take it before reading the program."""
-        with self._access("program", name):
-            return self._shelf.stamp(key_of("program", name))
 
     def put_program(self, name: str, document: Mapping[str, Any], condition: Condition = ALWAYS) -> str:
         """Write a program whose constants are all tensors, and give its version. They share its one file."""

@@ -1,7 +1,8 @@
-"""Reading safetensors files. The library's own NumPy loader copies every tensor, and knows no bfloat16."""
+"""Reading and writing safetensors files. The library's own NumPy loader copies every tensor, and knows no bfloat16."""
 
 import contextlib
 import json
+import math
 import mmap
 import os
 from collections.abc import Iterator, Mapping
@@ -9,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ..dims import read_shape, sizes
-from ..dtypes import TABLE, Array, DType
+from ..dtypes import NAMES, TABLE, Array, DType
 from ..errors import InvalidRequest, TooLarge, quote
-from ..packing import array_from_bytes
+from ..packing import array_from_bytes, byte_count, bytes_of
 
 _DTYPES = {row.safetensors: row.name for row in TABLE.values() if row.safetensors}
 _MAX_HEADER_BYTES = 100_000_000  # the format's own limit
+_ALIGNMENT = 64
 
 
 class Safetensors(Mapping[str, Array]):
@@ -79,6 +81,26 @@ def read_safetensors(path: str | os.PathLike[str]) -> Safetensors:
         size = os.fstat(file.fileno()).st_size
         contents = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else file.read())
     return Safetensors(contents, str(path))
+
+
+def can_hold(array: Array) -> bool:
+    """The format has no 4-bit integers, and no half bytes."""
+    row = TABLE[NAMES[array.dtype]]
+    return row.safetensors is not None and array.size * row.bits % 8 == 0
+
+
+def encode(arrays: Mapping[str, Array], metadata: Mapping[str, str] | None = None) -> list[memoryview]:
+    """The pieces of a file: a writable header, which opens with the metadata, and then views of the arrays."""
+    header: dict[str, Any] = {"__metadata__": metadata} if metadata else {}
+    data, offset = [], 0
+    # The format allows no gaps, so the arrays whose sizes keep the next one best aligned go first.
+    for name, array in sorted(arrays.items(), key=lambda item: -math.gcd(byte_count(item[1]), _ALIGNMENT)):
+        span = [offset, offset := offset + byte_count(array)]
+        header[name] = {"dtype": TABLE[NAMES[array.dtype]].safetensors, "shape": array.shape, "data_offsets": span}
+        data.append(bytes_of(array))
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-(8 + len(text)) % _ALIGNMENT)
+    return [memoryview(bytearray(len(text).to_bytes(8, "little") + text)), *data]
 
 
 def _split(contents: memoryview) -> tuple[dict[str, Any], memoryview]:

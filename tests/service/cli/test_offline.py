@@ -120,6 +120,7 @@ def test_bad_input_exits_with_2_and_the_cause(tensorpost, line, message):
     np.save("a.npy", X)
     np.save("complex.npy", X * np.complex128(1j))
     X.tofile("a.bin")
+    Path("model.pt").write_bytes(pickle.dumps(Bomb()))
     np.save("objects.npy", np.array([Bomb()]))
     np.savez("objects.npz", x=np.array([Bomb()]))
     Path("pickle.npy").write_bytes(pickle.dumps(Bomb()))

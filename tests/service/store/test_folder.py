@@ -78,7 +78,7 @@ def test_a_sweep_unmaps_what_another_worker_replaced_or_deleted(folder):
     store, other = open_store(folder, PLENTY), open_store(folder, PLENTY)
     store.put_tensors({"kept": np.ones(9000), "replaced": np.ones(9000)})
     store.put_program("p", {"constants": {"w": np.ones(9000)}})
-    other.get_tensors(["kept", "replaced"]), other.get_program("p")
+    other.get_tensors(["kept", "replaced"]), other.read_program("p")
     store.put_tensors({"replaced": np.zeros(9000)})
     store.delete_program("p")
     assert len(mapped()) == 3

@@ -89,18 +89,17 @@ def test_other_tools_read_the_files(store, files):
 
 def test_a_program_keeps_its_document_and_constants(store, location):
     store.put_program("p", PROGRAM)
-    assert_is_the_program(open_store(location, PLENTY).get_program("p"))
+    assert_is_the_program(open_store(location, PLENTY).read_program("p")[0])
     assert store.list_programs() == (["p"], None) and names(store) == []
 
 
 def test_a_version_never_comes_back_and_is_the_same_for_all(store, location):
-    other, versions, stamps = open_store(location, PLENTY), set(), set()
+    other, versions = open_store(location, PLENTY), set()
     for _ in range(20):
         version = store.put_program("p", PROGRAM)
         assert other.read_program("p")[1] == other.version("program", "p") == version
         versions.add(version)
-        stamps |= {store.program_stamp("p"), store.program_stamp("p")}
-    assert len(versions) == len(stamps) == 20
+    assert len(versions) == 20
 
 
 def test_a_listed_program_has_its_version_size_and_date(store, files):
@@ -179,7 +178,7 @@ def test_a_write_is_seen_by_the_next_read_elsewhere(store, location):
         other.get_tensor("w")
 
 
-@pytest.mark.parametrize("method", ["get_tensor", "delete_tensor", "get_program", "program_stamp", "delete_program"])
+@pytest.mark.parametrize("method", ["get_tensor", "delete_tensor", "read_program", "delete_program"])
 def test_an_absent_name_is_not_found(store, method):
     with pytest.raises(NotFound, match="'absent'"):
         getattr(store, method)("absent")
@@ -274,7 +273,7 @@ def test_the_limit_is_exact_across_processes_and_charges_empty_tensors(location)
 def test_a_program_changes_together_with_its_constants(store):
     def put_then_get(value):
         store.put_program("p", {"outputs": [value], "constants": {"w": np.full(9000, value)}})
-        return store.get_program("p")
+        return store.read_program("p")[0]
 
     with ThreadPoolExecutor(4) as pool:
         for document in pool.map(put_then_get, range(40)):
@@ -293,7 +292,7 @@ def test_a_store_of_format_version_1_still_reads(tmp_path):
     assert store.get_tensor("Weights").tolist() == [[1, 2], [3, 4]]
     assert identity(store.get_tensor("blocked")) == identity(BLOCKED)
     assert identity(store.get_tensor("sparse")) == identity(SPARSE)
-    assert_is_the_program(store.get_program("p"))
+    assert_is_the_program(store.read_program("p")[0])
     version = store.read_program("p")[1]
     assert version == store.describe_programs(["p"])[0]["version"] != store.version("tensor", "Weights")
     store.put_program("p", PROGRAM, Condition(match=(version,)))
