@@ -5,6 +5,7 @@ from tensorpost_tensors.errors import InvalidRequest, NotFound, TensorpostError,
 from tensorpost_tensors.values import Formatted
 
 from .backends import jit as _jit  # noqa: F401
+from .backends import numpy as _numpy  # noqa: F401
 from .backends import onednn as _onednn  # noqa: F401
 from .backends.interface import Backend
 from .core.accuracy import EXACT, FEW_ULP, Chip

@@ -10,6 +10,7 @@ from ..core.binding import Call
 from ..core.reference import run_reference
 from .interface import Backend, Kernel, Status
 
+_INSTANT_WORK = 32_768
 _SCRATCH_BYTES_PER_ELEMENT = 24  # a reference holds up to three float64 copies of its tensors
 
 
@@ -25,5 +26,6 @@ NUMPY_BACKEND = Backend(
     "numpy",
     priority=-100,
     status=lambda: Status("sequential"),
+    is_instant=lambda cost, has_run: max(cost.work, cost.result_bytes // 8) <= _INSTANT_WORK,
     fallback=Kernel(lambda call: partial(run_reference, call), dtypes=EVERY, scratch=_scratch),
 )

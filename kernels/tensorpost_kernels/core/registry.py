@@ -37,8 +37,16 @@ _NAMES_ELSEWHERE = {
     **dict.fromkeys(["scaled_dot_product_attention", "sdpa", "flash_attention"], "attention"),
     **dict.fromkeys(["cat", "concatenate"], "concat"),
     **dict.fromkeys(["max_pool2d", "avg_pool2d"], "pool2d"),
-    "where": "select_v2", "subtract": "sub", "multiply": "mul", "negative": "neg", "permute": "transpose",
-    "swish": "silu", "rope": "rotary_embedding", "range": "arange", "mean": "reduce_mean", "astype": "cast",
+    "where": "select_v2",
+    "subtract": "sub",
+    "multiply": "mul",
+    "negative": "neg",
+    "permute": "transpose",
+    "swish": "silu",
+    "rope": "rotary_embedding",
+    "range": "arange",
+    "mean": "reduce_mean",
+    "astype": "cast",
 }
 _by_spelling: dict[str, Operator] = {}
 

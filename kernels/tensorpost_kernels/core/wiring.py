@@ -1,11 +1,20 @@
 """Between a call's inputs or outputs and the named values that they are wired to."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tensorpost_tensors.errors import InvalidRequest
+from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
 
 from .binding import Call, each
+
+Wiring = dict[str, Any]
+"""For each input or output of an operator, the name of a value: a list of names for a list."""
+
+
+def names_in(wiring: Mapping[str, Any]) -> list[Any]:
+    return [name for names in wiring.values() for name in each(names)]
 
 
 def gather(wiring: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,3 +58,35 @@ class Link(NamedTuple):
     def named(self, outputs: Mapping[str, Any]) -> dict[Any, Any]:
         """Whatever stands for each output, under the names of the values."""
         return scatter(self.writes, outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Wires:
+    """Where a call stands in a graph: its number and name there, and the values that it reads and writes."""
+
+    index: int
+    name: str | None
+    inputs: Wiring
+    outputs: Wiring
+
+    @property
+    def reads(self) -> list[str]:
+        return names_in(self.inputs)
+
+    @property
+    def writes(self) -> list[str]:
+        return names_in(self.outputs)
+
+
+@contextmanager
+def at_node(index: int, name: str | None = None) -> Iterator[None]:
+    """Makes an error name the node that it comes from."""
+    try:
+        yield
+    except TensorpostError as error:
+        located = error.within(f"nodes[{index}]")
+        if error.field:
+            located.detail = error.detail.removeprefix(f"{error.field}: ")
+        if name is not None:
+            located.detail += f" The node is named {quote(name)}."
+        raise located from None

@@ -1,87 +1,25 @@
 """The one path of a call: read, bind, choose a kernel, run."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec, size
+from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec
 from tensorpost_tensors.dtypes import NAMES
 from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.literals import Bare
 from tensorpost_tensors.names import suggest
 from tensorpost_tensors.values import Formatted, Ref, read_spec, read_tensor, spec_of
 
-from .. import formats
-from ..backends.interface import BACKENDS, Backend, Runner, by_priority
-from ..backends.numpy import NUMPY_BACKEND
+from ..backends.interface import BACKENDS, Backend, Plan, by_priority
 from ..core.attributes import exact_key
 from ..core.binding import Call, Operand, bind, each
 from ..core.declaration import Operator
 from ..core.registry import find_operator
 from ..runtime.cache import BoundedCache
-from ..runtime.jobs import Cost, Job, watched
-
-_INSTANT_WORK = 32_768
-WARM_INSTANT_WORK, _WARM_INSTANT_BYTES = 1_000_000, 2 * 1024 * 1024  # for compiled kernels
-
-
-class Plan:
-    """A bound call and the kernel chosen for it. It holds no data, so one plan serves every call like it."""
-
-    def __init__(self, call: Call, backend: object = "auto") -> None:
-        self.call = call
-        self.backend, self.rejected = _choose(call, read_backend(backend))
-        kernel = self.backend.kernel_for(call.operator)
-        assert kernel is not None
-        self.kernel = kernel
-        self.formatted = any(spec.format for spec in call.tensors)
-        self.has_run = False
-
-    @cached_property
-    def cost(self) -> Cost:
-        result = sum(size(formats.stored_bytes(spec)) for value in self.call.outputs.values() for spec in each(value))
-        # A sparse input is tiny on the wire but not once it is dense, so the limit on results must see it too.
-        plain_forms = [size(spec.nbytes) for spec in self.call.tensors if spec.format]
-        scratch = self.kernel.scratch(self.call) + sum(plain_forms)
-        return Cost(max([result, *plain_forms]), scratch, size(self.call.work))
-
-    @property
-    def instant(self) -> bool:
-        result_bytes, _, work = self.cost
-        if self.backend is NUMPY_BACKEND:
-            return max(work, result_bytes // 8) <= _INSTANT_WORK
-        compiled = self.has_run and self.backend.name == "jit" and not self.formatted
-        return compiled and work <= WARM_INSTANT_WORK and result_bytes <= _WARM_INSTANT_BYTES
-
-    @cached_property
-    def runner(self) -> Runner:
-        return self.kernel.prepare(self.call)
-
-    def run(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
-        """Run on tensors that match the call. An output may be a view of an input."""
-        outputs = dict(self.runner(self.plain_inputs(tensors)))
-        if self.formatted:
-            for name, spec in self.call.outputs.items():
-                if isinstance(spec, Spec) and spec.format:
-                    outputs[name] = formats.to_format(outputs[name], spec.format, self.backend.copy)
-        self.has_run = True
-        return outputs
-
-    def plain_inputs(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
-        """The inputs as kernels take them: plain arrays of the bound dtypes."""
-        return {
-            name: value if type(value) is np.ndarray else self._plain(value, self.call.inputs[name], f"inputs.{name}")
-            for name, value in tensors.items()
-        }
-
-    def _plain(self, value: Any, spec: Any, field: str) -> Any:
-        if isinstance(value, list):
-            return [self._plain(item, spec[index], f"{field}[{index}]") for index, item in enumerate(value)]
-        if isinstance(value, Formatted):
-            return formats.to_plain(value, field, self.backend.copy)
-        return value.to_array(spec.dtype, field) if isinstance(value, Bare) else value
+from ..runtime.jobs import Job, watched
 
 
 def read_backend(name: object) -> str:
@@ -93,14 +31,20 @@ def read_backend(name: object) -> str:
     return str(spelling)
 
 
-def _choose(call: Call, requested: str) -> tuple[Backend, dict[str, str]]:
+def choose(call: Call, requested: object, *, settled: Backend | None = None) -> tuple[Backend, dict[str, str]]:
+    """The back end for a call, and why those before it declined. A `settled` one is not asked whether it pays."""
     rejected: dict[str, str] = {}
-    for backend in by_priority() if requested == "auto" else [BACKENDS[requested]]:
-        if (reason := backend.refusal(call, auto=requested == "auto")) is None:
+    name = read_backend(requested)
+    for backend in by_priority() if name == "auto" else [BACKENDS[name]]:
+        if (reason := backend.refusal(call, auto=name == "auto" and backend is not settled)) is None:
             return backend, rejected
         rejected[backend.name] = reason
-    detail = f'the {requested} back end cannot run this {call.operator.name}: {rejected[requested]}. Use "auto".'
+    detail = f'the {name} back end cannot run this {call.operator.name}: {rejected[name]}. Use "auto".'
     raise InvalidRequest(detail, "backend", code="unsupported_backend")
+
+
+def plan_call(call: Call, backend: object = "auto") -> Plan:
+    return Plan(call, choose(call, backend)[0])
 
 
 PLANS: BoundedCache[Plan] = BoundedCache(16 * 1024 * 1024)
@@ -119,7 +63,7 @@ def plan_for(
     key = (operator, *described, exact_key(attrs, backend, outputs))
     return PLANS.get(
         key,
-        lambda: Plan(bind(operator, operands, attrs, outputs), backend),
+        lambda: plan_call(bind(operator, operands, attrs, outputs), backend),
         lambda plan: 4096 + 16 * len(repr(key)) + 512 * len(plan.call.tensors),
     )
 
@@ -178,12 +122,13 @@ def infer(
     """What a call would give and which back end would run it. Inputs need no data, and a dimension may be a name."""
     operator = find_operator(op)
     _, operands = read_inputs(operator, inputs, read_spec)
-    plan = Plan(bind(operator, operands, attrs, outputs, names=True), backend)
+    call = bind(operator, operands, attrs, outputs, names=True)
+    chosen, rejected = choose(call, backend)
     described = {
         name: [spec.document() for spec in value] if isinstance(value, list) else value.document()
-        for name, value in plan.call.outputs.items()
+        for name, value in call.outputs.items()
     }
-    return {"outputs": described, "backend": plan.backend.name, "rejected": plan.rejected}
+    return {"outputs": described, "backend": chosen.name, "rejected": rejected}
 
 
 def detach(outputs: Mapping[str, Any], sources: list[Any]) -> dict[str, Any]:

@@ -35,10 +35,9 @@ def describe_operator(operator: Operator) -> dict[str, Any]:
                 "backend": backend.name,
                 "available": backend.status().reason is None,
                 "dtypes": [dtype for dtype in kernel.dtypes if dtype in used],
-                # Plans are made for each call's own shapes, and no kernel computes in less than the working type.
-                "dynamic_shape": True,
-                "dynamic_rank": True,
-                "lowers_precision": False,
+                "dynamic_shape": kernel.dynamic_shape,
+                "dynamic_rank": kernel.dynamic_rank,
+                "lowers_precision": kernel.lowers_precision,
             }
             for backend in by_priority()
             if (kernel := backend.kernel_for(operator))

@@ -1,105 +1,54 @@
 """Reading a program's document, and checking all that can be checked without sizes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec, Symbol, read_shape
 from tensorpost_tensors.dtypes import DType, read_dtype
-from tensorpost_tensors.errors import InvalidRequest, TensorpostError, TooLarge, quote
+from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
 from tensorpost_tensors.literals import Bare
 from tensorpost_tensors.names import Names, as_map, subfield, suggest
 from tensorpost_tensors.values import Formatted, Tensor, read_tensor, spec_of
 
 from .. import formats
 from ..core.binding import Call, Operand, bind, each, read_output_names
-from ..core.declaration import Operator, Port
-from ..core.registry import find_operator, lasting_name
-from ..core.wiring import gather, scatter
+from ..core.wiring import at_node, gather, scatter
 from ..dispatch.calls import operand_of
 from ..formats import sparse
+from ..runtime.jobs import checkpoint
+from .nodes import Node, dimensions_in, name_of, read_node
 
 MAX_NODES = 20_000
 
-_PROGRAM_KEYS = Names("key of a program", ["placeholders", "constants", "nodes", "outputs"])
-_NODE_KEYS = Names("key of a node", ["op", "inputs", "attrs", "outputs"])
-_PLACEHOLDER_KEYS = Names("key of a placeholder", ["dtype", "shape"])
-
-Wiring = dict[str, Any]
-"""For each input or output of an operator, the name of a value: a list of names for a list."""
-
-
-@contextmanager
-def at_node(index: int) -> Iterator[None]:
-    """Makes an error name the node that it comes from."""
-    try:
-        yield
-    except TensorpostError as error:
-        located = error.within(f"nodes[{index}]")
-        if error.field and error.detail.startswith(f"{error.field}: "):
-            located.detail = error.detail.removeprefix(f"{error.field}: ")
-        raise located from None
-
-
-@dataclass(frozen=True, eq=False)
-class Node:
-    """`attrs` are as given, under their proper names. `dimensions` are the names that stand in them for sizes."""
-
-    index: int
-    operator: Operator
-    inputs: Wiring
-    attrs: Mapping[str, Any]
-    outputs: Wiring
-    dimensions: frozenset[str]
-
-    @property
-    def reads(self) -> list[str]:
-        return [name for names in self.inputs.values() for name in each(names)]
-
-    @property
-    def writes(self) -> list[str]:
-        return [name for names in self.outputs.values() for name in each(names)]
-
-    def attrs_for(self, sizes: Mapping[str, int]) -> Mapping[str, Any]:
-        """The attributes, with the dimensions whose sizes are known filled in."""
-        attrs = dict(self.attrs)
-        for key, value in self.attrs.items():
-            if self.dimensions and self.operator.attributes[key].type == "dim[]":
-                entries = value if isinstance(value, list | tuple) else [value]
-                attrs[key] = [sizes.get(entry, entry) if isinstance(entry, str) else entry for entry in entries]
-        return attrs
-
-
-def needed_nodes(
-    nodes: Sequence[Node], wanted: Iterable[str], given: Iterable[str] = ()
-) -> tuple[list[Node], set[str]]:
-    """The nodes that lead to the values `wanted` from those `given`, and all values that these read or give."""
-    needed, have, kept = set(wanted), set(given), []
-    for node in reversed(nodes):
-        if any(name in needed and name not in have for name in node.writes):
-            kept.append(node)
-            needed.update(node.reads)
-    return kept[::-1], needed
+_PROGRAM_KEYS = Names("key of a program", ["placeholders", "constants", "nodes", "outputs", "hints"])
+_SPEC_KEYS = Names("key of a placeholder", ["dtype", "shape"])
 
 
 class Graph:
-    """A checked program. `specs` describes every value, with names for the dimensions that are not known yet."""
+    """A checked program. `specs` describes the values, with names for the dimensions that are not known yet.
+
+    A fed attribute or a branch can leave even a rank open. Such a value has no spec, unless one of the `hints` gives
+    it, and a node that reads it has no entry in `calls`. All values that follow from any of this are `unsure`.
+    """
 
     def __init__(self, document: object) -> None:
         keys = _PROGRAM_KEYS.rekey(document)
-        given = as_map(keys.get("placeholders"), "placeholders")
-        self.placeholders = {
-            name: _read_placeholder(spec, subfield("placeholders", name)) for name, spec in given.items()
-        }
+        self.placeholders, self.hints = (_read_specs(keys.get(key), key) for key in ("placeholders", "hints"))
         self.dimensions = {
             dim.name for spec in self.placeholders.values() for dim in spec.shape if isinstance(dim, Symbol)
         }
         self.specs = dict(self.placeholders)
         self.constants: dict[str, Tensor] = {}
+        self.calls: dict[Node, Call] = {}
+        self.unsure: set[str] = set()
+        self.shared: set[str] = set()
+        """The values that several branches write."""
         self._bare: dict[str, Bare] = {}
         self._typed_names: dict[tuple[str, DType], str] = {}
         self._writers = dict.fromkeys(self.placeholders, "a placeholder")
+        self._open_to_branches: set[str] = set()
         for name, value in as_map(keys.get("constants"), "constants").items():
             self._add_constant(name, value, subfield("constants", name))
 
@@ -108,14 +57,18 @@ class Graph:
             raise InvalidRequest(f"expected a list of nodes, but got {quote(documents)}.", "nodes")
         if len(documents) > MAX_NODES:
             raise TooLarge(f"the program has {len(documents)} nodes, but may have at most {MAX_NODES}.", "nodes")
-        self.nodes = [self._read_node(index, node) for index, node in enumerate(documents)]
+        self.nodes = [self._add_node(index, node) for index, node in enumerate(documents)]
         self.outputs: list[str] = list(dict.fromkeys(self._read_outputs(keys.get("outputs"))))
-        for name in self.outputs:
+        for name in [*self.outputs, *(name for node in self.nodes for name in node.deciders)]:
             if name in self._bare:
                 self._typed(name, self._bare[name].written_as)
         for node in self.nodes:
-            with at_node(node.index):
+            checkpoint()
+            with at_node(node.index, node.name):
                 self._infer(node)
+
+    def has(self, name: str) -> bool:
+        return name in self._writers and (name not in self._bare or name in self.constants)
 
     def _add_constant(self, name: str, value: object, field: str) -> None:
         self._claim(name, "a constant", field)
@@ -124,10 +77,12 @@ class Graph:
         if isinstance(tensor, Bare):
             self._bare[name] = tensor
             return
+        # A format is only checked here. The plain form takes memory, so it waits for a run, which is admitted first.
         if isinstance(tensor, Formatted) and formats.is_sparse(tensor.format):
-            sparse.positions(tensor, field)  # only checked, as it might not fit once it is dense
+            sparse.positions(tensor, field)
         elif isinstance(tensor, Formatted):
-            tensor, spec = formats.to_plain(tensor, field), spec._replace(format=None)
+            formats.to_plain(tensor, field, copy=lambda target, source: None)
+            spec = spec._replace(format=None)
         self.constants[name], self.specs[name] = tensor, spec
 
     def _claim(self, name: str, writer: str, field: str) -> None:
@@ -143,43 +98,32 @@ class Graph:
             hint = suggest(name, list(self._writers)[-200:])
             detail = f"no placeholder, constant or earlier node gives the value {quote(name)}. {hint}"
             raise InvalidRequest(detail.strip(), field, code="unknown_name")
+        self._open_to_branches.discard(name)
 
-    def _read_node(self, index: int, document: object) -> Node:
-        with at_node(index):
-            keys = _NODE_KEYS.rekey(document)
-            if not isinstance(keys.get("op"), str):
-                raise InvalidRequest(f"a node needs an operator's name, but got {quote(keys.get('op'))}.", "op")
-            try:
-                operator = find_operator(keys["op"])
-            except TensorpostError as error:
-                raise error.within("op") from None
-            inputs = _read_wiring(operator.inputs, operator.input_names, keys.get("inputs"), "inputs")
-            outputs = _read_wiring(operator.outputs, operator.output_names, keys.get("outputs"), "outputs")
-            if not outputs:
-                example = f'{{"{next(iter(operator.outputs))}": "y"}}'
-                raise InvalidRequest(f"a node must name at least one of its outputs, as in {example}.", "outputs")
-            for port, names in inputs.items():
+    def _add_node(self, index: int, document: object) -> Node:
+        with at_node(index, name_of(document)):
+            node = read_node(index, document)
+            for port, names in node.inputs.items():
                 for name in each(names):
                     self._require_written(name, f"inputs.{port}")
-            for port, names in outputs.items():
+            for key, name in node.fed.items():
+                self._require_written(name, f"attrs.{key}")
+            if node.when is not None:
+                self._require_written(node.when, "when")
+            for port, names in node.outputs.items():
                 for name in each(names):
-                    self._claim(name, f"written by nodes[{index}]", f"outputs.{port}")
-            attrs = dict(operator.attribute_names.rekey(keys.get("attrs"), "attrs"))
-            return Node(index, operator, inputs, attrs, outputs, frozenset(self._named_dimensions(operator, attrs)))
-
-    def _named_dimensions(self, operator: Operator, attrs: dict[str, Any]) -> Iterator[str]:
-        """Also puts each attribute in its plainest form, which no caller can change afterwards."""
-        for key in attrs:
-            value = operator.attributes[key].read(attrs, names=True)
-            if isinstance(value, tuple):
-                value = [entry.name if isinstance(entry, Symbol) else entry for entry in value]
-            attrs[key] = value
-            for name in value if operator.attributes[key].type == "dim[]" and value else ():
-                if isinstance(name, str):
+                    if node.when is not None and name in self._open_to_branches:
+                        self._open_to_branches.remove(name)  # so that this node cannot write it twice
+                        self.shared.add(name)
+                    else:
+                        self._claim(name, f"written by nodes[{index}]", f"outputs.{port}")
+            self._open_to_branches.update(() if node.when is None else node.writes)
+            for key in node.attrs:
+                for name in dimensions_in(node.operator, node.attrs, key):
                     if name not in self.dimensions:
                         detail = f"no placeholder has a dimension named {quote(name)}. "
                         raise InvalidRequest(detail + suggest(name, filter(None, self.dimensions)), f"attrs.{key}")
-                    yield name
+            return node
 
     def _read_outputs(self, outputs: object) -> list[str]:
         if outputs is None or outputs == []:
@@ -190,13 +134,48 @@ class Graph:
         return names
 
     def _infer(self, node: Node) -> None:
+        is_unsure = bool(node.deciders) or not self.unsure.isdisjoint(node.reads)
+        try:
+            call = self._bind(node)
+        except InvalidRequest as error:
+            # Real sizes may mend a shape, and a branch that is never taken may have any. A dtype stays wrong.
+            if not is_unsure or error.code in ("invalid_dtype", "missing_input"):
+                raise
+            call = None
+        specs = scatter(node.outputs, call.outputs) if call else {}
+        for name in node.writes:
+            spec = specs.get(name)
+            if name in self.shared and name in self.unsure:
+                spec = _either(self.specs.pop(name, None), spec)
+            if spec := spec or self.hints.get(name):
+                self.specs[name] = spec
+        self.unsure.update(node.writes if is_unsure else ())
+        if call:
+            self.calls[node] = call
+            self._type_bare_constants(node, call)
+        elif bare := [name for name in node.reads if name in self._bare]:
+            detail = f"the constant {quote(bare[0])} needs a dtype, because this node is checked only in a run."
+            raise InvalidRequest(detail, "inputs", code="invalid_dtype")
+
+    def _bind(self, node: Node) -> Call | None:
+        if not all(name in self.specs or name in self._bare for name in (*node.reads, *node.fed.values())):
+            return None
+        attrs = node.attrs_for({}, {})
+        for key, name in node.fed.items():
+            count, kind = self.specs[name].size, node.operator.attributes[key].type
+            if not isinstance(count, int) or count > MAX_LIST_LENGTH:
+                return None
+            if isinstance(constant := self.constants.get(name), np.ndarray):
+                attrs[key] = node.attrs_for({}, {key: constant})[key]
+            elif kind.startswith("dim"):
+                attrs[key] = [Symbol() for _ in range(count)] if kind == "dim[]" else Symbol()
+            else:
+                return None
         operands = {
             name: Operand(self._bare[name].spec, bare=True) if name in self._bare else Operand(self.specs[name])
             for name in node.reads
         }
-        call = bind(node.operator, gather(node.inputs, operands), node.attrs, list(node.outputs), names=True)
-        self.specs |= scatter(node.outputs, call.outputs)
-        self._type_bare_constants(node, call)
+        return bind(node.operator, gather(node.inputs, operands), attrs, list(node.outputs), names=True)
 
     def _type_bare_constants(self, node: Node, call: Call) -> None:
         for port, names in node.inputs.items():
@@ -215,38 +194,41 @@ class Graph:
             self.specs[typed] = spec_of(self.constants[typed])
         return self._typed_names[name, dtype]
 
+    def shown(self, name: str) -> dict[str, Any]:
+        """A value's dtype and shape for a reply, with its hint's names for the dimensions that have none."""
+        if (spec := self.specs.get(name)) is None:
+            return {"dtype": None, "shape": None}
+        shown = spec.document()
+        if name in self.hints and self.hints[name].ndim == spec.ndim:
+            hinted = self.hints[name].document()["shape"]
+            shown["shape"] = [other if dim is None else dim for dim, other in zip(shown["shape"], hinted, strict=True)]
+        return shown
+
     def document(self) -> dict[str, Any]:
         """The same program in proper spellings, with every constant typed."""
         return {
             "placeholders": {name: spec.document() for name, spec in self.placeholders.items()},
             "constants": dict(self.constants),
-            "nodes": [
-                {"op": lasting_name(node.operator), "inputs": node.inputs, "attrs": node.attrs, "outputs": node.outputs}
-                for node in self.nodes
-            ],
+            "nodes": [node.document() for node in self.nodes],
             "outputs": self.outputs,
-        }
+        } | ({"hints": {name: spec.document() for name, spec in self.hints.items()}} if self.hints else {})
 
 
-def _read_placeholder(document: object, field: str) -> Spec:
-    keys = _PLACEHOLDER_KEYS.rekey(document, field)
-    for key in _PLACEHOLDER_KEYS.names:
+def _either(first: Spec | None, second: Spec | None) -> Spec | None:
+    """What holds of a value whichever of two branches writes it."""
+    if first is None or second is None or (first.dtype, first.ndim) != (second.dtype, second.ndim):
+        return None
+    return Spec(first.dtype, tuple(a if a == b else Symbol() for a, b in zip(first.shape, second.shape, strict=True)))
+
+
+def _read_specs(documents: object, field: str) -> dict[str, Spec]:
+    return {name: _read_spec(document, subfield(field, name)) for name, document in as_map(documents, field).items()}
+
+
+def _read_spec(document: object, field: str) -> Spec:
+    keys: Mapping[str, Any] = _SPEC_KEYS.rekey(document, field)
+    for key in _SPEC_KEYS.names:
         if key not in keys:
             example = '{"dtype": "float32", "shape": ["batch", 3]}'
             raise InvalidRequest(f"a placeholder needs a {key}, as in {example}.", f"{field}.{key}")
     return Spec(read_dtype(keys["dtype"], f"{field}.dtype"), read_shape(keys["shape"], f"{field}.shape", names=True))
-
-
-def _read_wiring(ports: Mapping[str, Port], names: Names, document: object, field: str) -> Wiring:
-    wiring: Wiring = {}
-    for port, value in names.rekey(document, field).items():
-        if value is None and ports[port].kind == "optional":
-            continue
-        is_list = ports[port].kind == "list"
-        listed = list(value) if is_list and isinstance(value, list | tuple) else [value]
-        if not all(isinstance(name, str) for name in listed) or len(listed) > MAX_LIST_LENGTH:
-            wanted = f"a list of up to {MAX_LIST_LENGTH} value names" if is_list else "the name of a value"
-            detail = f"expected {wanted}, but got {quote(value)}. Numbers and tensors go under constants."
-            raise InvalidRequest(detail, f"{field}.{port}")
-        wiring[port] = listed if is_list else value
-    return wiring

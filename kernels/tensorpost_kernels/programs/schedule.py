@@ -1,161 +1,93 @@
-"""The steps that compute some of a program's values from inputs of known shapes."""
+"""A stage at certain sizes: its regions, lowered, and the copies between their memories."""
 
-import itertools
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from tensorpost_tensors.dims import Spec, size
+from tensorpost_tensors.cached import cached
+from tensorpost_tensors.values import Tensor
 
-from .. import formats
-from ..backends.jit import groups
-from ..backends.jit.runtime.copying import contiguous
-from ..backends.jit.runtime.tape import Tape
-from ..core.binding import Operand, bind, each
-from ..core.wiring import Link, gather, scatter
-from ..dispatch.calls import WARM_INSTANT_WORK, Plan
-from ..runtime.jobs import Cost, checkpoint
-from .graph import Node, at_node
-from .grouping import Planned, group_nodes
+from ..backends.regions import HOST, Buffer, Memory, Region
+from ..runtime.jobs import INSTANT_WORK, Cost
+from .facts import Fact
+from .placement import Arrangement
+from .profile import Profile
 
 Values = dict[str, Any]
 
-_MOST_INSTANT_STEPS = 16
+_MOST_INSTANT_KERNELS = 16
 
 
-class Step(NamedTuple):
-    """One kernel's run, and the values that outlive it. Without a `group`, it is one node's plan."""
+@dataclass(eq=False)
+class _Away:
+    """A value in a back end's own memory. It comes to the host only if something there reads it."""
 
-    members: list[Planned]
-    gives: dict[str, Spec]
-    group: groups.Group | None
+    memory: Memory
+    buffer: Buffer
 
-    @property
-    def reads(self) -> set[str]:
-        read = {name for node, _ in self.members for name in node.reads}
-        return read.difference(*(node.writes for node, _ in self.members))
-
-    def run(self, values: Values) -> Values:
-        [(node, plan)] = self.members
-        with at_node(node.index):
-            return scatter(node.outputs, plan.run(gather(node.inputs, values)))
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "nodes": [node.index for node, _ in self.members],
-            "ops": [node.operator.name for node, _ in self.members],
-            "backend": self.members[0].plan.backend.name,
-        }
+    @cached
+    def on_host(self) -> Tensor:
+        return self.memory.download(self.buffer)
 
 
-class _Stretch:
-    """`jit` steps in a row. They run from one tape, in whose workspace all values that are not given away stay."""
-
-    def __init__(self, steps: Sequence[Step], gives: Sequence[str], constants: groups.Constants) -> None:
-        self._groups = [step.group for step in steps if step.group]
-        self._gives = gives
-        read = groups.outside_reads(self._groups)
-        self._constants = [name for name in read if name in constants.names]
-        self._inputs = [name for name in read if name not in constants.names]
-        self._tape: Tape | None = None
-
-    def run(self, values: Values) -> Values:
-        if self._tape is None:
-            constants = {name: contiguous(values[name]) for name in self._constants}
-            self._tape = groups.record(self._groups, self._gives, constants)
-        return self._tape([contiguous(values[name]) for name in self._inputs])
+def _in(memory: Memory, value: Any) -> Buffer:
+    if type(value) is not _Away:
+        return memory.upload(value)
+    return value.buffer if value.memory is memory else memory.upload(value.on_host)
 
 
 class Schedule:
-    """Making one checks every node against the shapes in `specs`, and runs and compiles nothing."""
+    """`facts` are those of the values that cross a region's edge. `keeps` is what later plans may share with it."""
 
     def __init__(
         self,
-        nodes: Sequence[Node],
-        specs: Mapping[str, Spec],
-        sizes: Mapping[str, int],
-        wanted: Collection[str],
-        backend: str,
-        constants: groups.Constants,
+        arrangement: Arrangement,
+        regions: Sequence[Region],
+        *,
+        facts: Mapping[str, Fact],
+        gives: Sequence[str],
+        work: int,
+        keeps: object,
+        nbytes: int,
     ) -> None:
-        self._specs, self._constants = dict(specs), constants
-        self._has_run = False
-        readers = Counter([*wanted, *(name for node in nodes for name in node.reads)])
-        planned = [self._plan(node, sizes, readers, backend) for node in nodes]
-        self.steps = [step for members in group_nodes(planned, backend) for step in self._steps(members, readers)]
-        self.outputs = {name: self._specs[name] for name in wanted}
-        last_use = {name: index for index, step in enumerate(self.steps) for name in (*step.reads, *step.gives)}
-        self._frees: list[list[str]] = [[] for _ in self.steps]
-        for name, index in last_use.items():
-            if name not in self.outputs and name not in specs:
-                self._frees[index].append(name)
+        self._arrangement, self._regions, self._keeps, self._own_bytes = arrangement, regions, keeps, nbytes
+        self.executables = [part.lower(region) for part, region in zip(arrangement.parts, regions, strict=True)]
+        self._known = {name: fact.data for name, fact in facts.items() if fact.data is not None}
+        self.outputs = {name: facts[name].spec for name in gives if name in facts}
+        self.has_run = False
+        written = [[facts[name].nbytes for name in region.outline.gives] for region in regions]
+        peak = arrangement.lifetimes.peak(
+            (sizes, max(0, executable.peak_bytes - sum(sizes)))
+            for sizes, executable in zip(written, self.executables, strict=True)
+        )
+        # The peak is counted beside the results, because a region may keep those apart from its workspace.
+        self.cost = Cost(sum([facts[name].nbytes for name in self.outputs]), peak, work)
 
-    def _plan(self, node: Node, sizes: Mapping[str, int], readers: Mapping[str, int], backend: str) -> Planned:
-        operands = gather(node.inputs, {name: Operand(self._specs[name]) for name in node.reads})
-        outputs = [port for port, names in node.outputs.items() if any(name in readers for name in each(names))]
-        with at_node(node.index):
-            plan = Plan(bind(node.operator, operands, node.attrs_for(sizes), outputs, names=True), backend)
-            self._specs |= scatter(node.outputs, plan.call.outputs)
-        return Planned(node, plan)
-
-    def _steps(self, members: list[Planned], readers: Counter[str]) -> Iterator[Step]:
-        inner_reads = Counter(name for node, _ in members for name in node.reads)
-        links = [Link(plan.call, node.inputs, node.outputs) for node, plan in members]
-        written = {name: spec for link in links for name, spec in link.named(link.call.outputs).items()}
-        gives = {name: spec for name, spec in written.items() if len(members) == 1 or readers[name] > inner_reads[name]}
-        group = groups.Group(links, gives, self._constants) if members[0].is_recorded else None
-        if group is None or len(members) == 1 or group.may_be_compiled():
-            yield Step(members, gives, group)
-        else:  # the same kernels one by one, which give the same bits
-            for member in members:
-                yield from self._steps([member], readers)
-
-    @cached_property
-    def cost(self) -> Cost:
-        held = peak = 0
-        for step, frees in zip(self.steps, self._frees, strict=True):
-            held += _bytes(step.gives.values())
-            peak = max(
-                peak, held + (step.group.scratch_bytes() if step.group else step.members[0].plan.cost.scratch_bytes)
-            )
-            held -= _bytes(self._specs[name] for name in frees)
-        work = sum(size(plan.call.work) for step in self.steps for _, plan in step.members)
-        # The peak is counted beside the results, because a tape keeps those apart from its workspace.
-        return Cost(_bytes(self.outputs.values()), peak, work)
+    @property
+    def nbytes(self) -> int:
+        return self._own_bytes + sum(executable.nbytes for executable in self.executables)
 
     @property
     def is_instant(self) -> bool:
         """Whether a run has nothing left to compile, and ends sooner than a hop to another thread would."""
-        if not self._has_run or len(self.steps) > _MOST_INSTANT_STEPS or self.cost.work > WARM_INSTANT_WORK:
+        if not self.has_run or self.cost.work > INSTANT_WORK:
             return False
-        return all(step.group or step.members[0].plan.instant for step in self.steps)
+        kernels = sum(len(executable.groups) for executable in self.executables)
+        return kernels <= _MOST_INSTANT_KERNELS and all(executable.instant for executable in self.executables)
 
-    @cached_property
-    def _stages(self) -> list[tuple[Step | _Stretch, list[str]]]:
-        """What to run, and the values to drop after each."""
-        stages: list[tuple[Step | _Stretch, list[str]]] = []
-        pairs = zip(self.steps, self._frees, strict=True)
-        for is_recorded, run in itertools.groupby(pairs, key=lambda pair: pair[0].group is not None):
-            steps, frees = zip(*run, strict=True)
-            if not is_recorded:
-                stages += zip(steps, frees, strict=True)
-                continue
-            made, freed = {name: None for step in steps for name in step.gives}, set().union(*frees)
-            stretch = _Stretch(steps, [name for name in made if name not in freed], self._constants)
-            stages.append((stretch, [name for name in freed if name not in made]))
-        return stages
-
-    def run(self, values: Values) -> Values:
-        """The wanted values. `values` holds the inputs, and is used up."""
-        for stage, frees in self._stages:
-            checkpoint()
-            values.update(stage.run(values))
+    def run(self, given: Values, profile: Profile | None = None) -> Values:
+        """The values that it gives. `given` has those that its stage takes, and any constants among its outputs."""
+        values = self._known | given
+        arrangement = self._arrangement
+        steps = zip(arrangement.parts, self._regions, self.executables, arrangement.lifetimes.frees, strict=True)
+        for part, region, executable, frees in steps:
+            backend, memory = part.seat.backend, part.seat.backend.memory if part.seat.is_lowered else HOST
+            lap = profile.watch(backend.name, region, executable) if profile else None
+            executable.warm()
+            results = executable.run({name: _in(memory, values[name]) for name in region.outline.takes}, lap)
+            values |= results if memory is HOST else {name: _Away(memory, each) for name, each in results.items()}
+            del results
             for name in frees:
                 del values[name]
-        self._has_run = True
-        return {name: values[name] for name in self.outputs}
-
-
-def _bytes(specs: Iterable[Spec]) -> int:
-    return sum(size(formats.stored_bytes(spec)) for spec in specs)
+        self.has_run = True
+        return {name: _in(HOST, values[name]) for name in self.outputs}

@@ -1,13 +1,11 @@
-"""Two ways to avoid making a thing twice. Both are safe across threads."""
+"""A cache that is bounded by the weight of its entries, and safe across threads."""
 
-import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 from .locks import Lock
 
-K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
@@ -54,30 +52,3 @@ class BoundedCache(Generic[V]):
         with self._lock:
             while self._entries and self.weight > weight:
                 self.weight -= self._entries.popitem(last=False)[1][1]
-
-
-class Shared(Generic[K, V]):
-    """Gives one object for equal keys for as long as anyone holds it. It keeps nothing alive, so it needs no bound."""
-
-    def __init__(self) -> None:
-        self._alive: weakref.WeakValueDictionary[K, V] = weakref.WeakValueDictionary()
-
-    def get(self, key: K, make: Callable[[K], V]) -> V:
-        if (value := self._alive.get(key)) is None:
-            value = self._alive[key] = make(key)
-        return value
-
-    def lookup(self, make: Callable[[K], V]) -> dict[K, V]:
-        """A map with every key, for one pass over many. A key that comes again costs only a dictionary's lookup."""
-        return Filling(lambda key: self.get(key, make))
-
-
-class Filling(dict[K, V]):
-    """A dictionary that makes the entries that it lacks."""
-
-    def __init__(self, make: Callable[[K], V]) -> None:
-        self._make = make
-
-    def __missing__(self, key: K) -> V:
-        value = self[key] = self._make(key)
-        return value

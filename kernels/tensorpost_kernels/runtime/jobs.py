@@ -8,6 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 R = TypeVar("R")
 Abandoned = Callable[[], bool]
 """Says whether the caller has left. A job asks between its steps."""
+INSTANT_WORK = 1_000_000
+"""About the most operations that compiled kernels get through in the time that a hop to another thread takes."""
 
 
 class Cancelled(Exception):
@@ -53,8 +55,8 @@ class Job(Generic[R]):
     """An operator call, a program run, a verdict or a batch of cases.
 
     `outputs` has the `Spec` of each tensor to come. An `instant` job compiles nothing and ends sooner than a hop to
-    another thread would. Where the cost of the rest depends on what is computed first, `run` gives that rest as another
-    job, and `outputs` has only what is known already.
+    another thread would. Where the cost of the rest depends on what is computed first, it is not `is_whole`: `run`
+    gives that rest as another job, and `outputs` has only what is known already.
     """
 
     run: Callable[[Abandoned], "R | Job[R]"]
@@ -62,6 +64,7 @@ class Job(Generic[R]):
     backend: str
     outputs: dict[str, Any]
     instant: bool = False
+    is_whole: bool = True
 
 
 def finish(job: Job[R], abandoned: Abandoned = never) -> R:

@@ -1,6 +1,7 @@
 """The `jit` back end itself, and the conditions that its kernels share."""
 
 from tensorpost_kernels.core.binding import Call
+from tensorpost_kernels.runtime.jobs import INSTANT_WORK, Cost
 from tensorpost_tensors.dtypes import FLOATS
 
 from ..interface import Backend, Status
@@ -11,7 +12,12 @@ SINGLES = FLOATS[1:]
 
 _LEAST_AUTO_WORK = 32_768
 
-JIT = Backend("jit", priority=10, status=lambda: Status("threadpool"), copy=copy)
+
+def _is_instant(cost: Cost, has_run: bool) -> bool:
+    return has_run and cost.work <= INSTANT_WORK and cost.result_bytes <= 2 * 1024 * 1024
+
+
+JIT = Backend("jit", priority=10, status=lambda: Status("threadpool"), copy=copy, is_instant=_is_instant)
 
 
 def too_small(call: Call) -> str | None:

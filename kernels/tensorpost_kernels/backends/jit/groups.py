@@ -1,158 +1,145 @@
 """Calls that run as one kernel: any one call, or a chain of elementwise calls, perhaps behind a convolution or product.
 
 A kernel's Python side is a `Build`. It gets a group and its input arrays, launches native code, and returns the
-outputs. It runs once, while a tape records it, so it may look at shapes and make views, but never touch data.
+outputs. It runs while a tape records it, so it may look at shapes and make views, but never touch data.
 """
 
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from tensorpost_kernels.codegen.formulas import FORMULAS
 from tensorpost_kernels.core.binding import Call, each
 from tensorpost_kernels.core.declaration import Operator
 from tensorpost_kernels.core.reference import run_reference
-from tensorpost_kernels.core.wiring import Link, gather, scatter
+from tensorpost_kernels.core.wiring import Link, gather, names_in, scatter
 from tensorpost_kernels.runtime.cache import BoundedCache
-from tensorpost_tensors.dims import Spec, size
-from tensorpost_tensors.dtypes import Array
+from tensorpost_tensors.dims import Spec, size, sizes
+from tensorpost_tensors.dtypes import NUMPY, Array
 
 from ..interface import Runner
 from .backend import JIT
-from .runtime.copying import contiguous
-from .runtime.tape import Tape, at_once
+from .runtime.copying import contiguous, detached
+from .runtime.replay import Replay, alone
+from .runtime.tape import Layout, Tape
 
 MAX_FUSED_KERNELS = 512
 """Compiled code is never unloaded. Past this many different groups, further ones run unfused."""
 
-T = TypeVar("T")
 Values = Mapping[Any, Array]
 Build = Callable[["Group", Values], Values]
 
 _compiled_groups: set[Hashable] = set()
-_tapes: BoundedCache[Tape] = BoundedCache(64 * 1024 * 1024)  # of calls outside programs
+_replays: BoundedCache[Replay] = BoundedCache(64 * 1024 * 1024)  # of calls outside programs
 
 
-@dataclass
-class Constants:
-    """A program's constants: all their names, the values known so far, and what kernels have made from them."""
+class Packing(NamedTuple):
+    """If an input is a constant: the bytes of the form in which it is kept, and those of `scratch` that this spares."""
 
-    names: Container[str]
-    values: dict[str, Any]
-    derived: dict[Hashable, Any] = field(default_factory=dict)
+    kept_bytes: int
+    spared_bytes: int
 
 
-@dataclass
+@dataclass(frozen=True)
+class Builder:
+    """`packs` has the inputs of which it makes a `derived` form, and `asks_finite` one for `is_known_finite`.
+
+    `checks` has a function for each input whose data may be refused. In a program that data may come from the same
+    run, so it is checked afterwards, and the kernel must stay within its arrays whatever it reads.
+    """
+
+    build: Build
+    takes_followers: Callable[[Call], bool]
+    packs: Mapping[str, Callable[[Spec, Call], Packing]] = field(default_factory=dict)
+    asks_finite: str | None = None
+    checks: Mapping[str, Callable[[Call, Array], None]] = field(default_factory=dict)
+
+
+BUILDERS: dict[Operator, Builder] = {}
+
+
+@dataclass(eq=False)
 class Group:
-    """`gives` are the values wanted. Within a program there are `constants`, and results may have any strides."""
+    """`gives` are the values wanted. Within a program, inputs and results may have any strides."""
 
     links: Sequence[Link]
     gives: Mapping[Any, Spec]
-    constants: Constants | None = None
+    in_program: bool = False
 
     @property
     def call(self) -> Call:
         return self.links[0].call
 
-    @property
-    def in_program(self) -> bool:
-        return self.constants is not None
-
     def inputs(self, values: Values) -> dict[str, Any]:
         """Those of the first call."""
         return gather(self.links[0].reads, values)
 
-    def is_constant(self, port: str) -> bool:
-        return self.constants is not None and self.links[0].reads[port] in self.constants.names
+    def takes(self) -> dict[Any, Spec]:
+        """The values that it reads and does not write."""
+        written = {name for link in self.links for name in names_in(link.writes)}
+        read = {name: spec for link in self.links for name, spec in scatter(link.reads, link.call.inputs).items()}
+        return {name: spec for name, spec in read.items() if name not in written}
 
-    def derive(self, port: str, purpose: Hashable, make: Callable[[], T]) -> T:
-        """Something that kernels make from an input of the first call: only once, if that input is a constant."""
-        if self.constants is None or not self.is_constant(port):
-            return make()
-        if (key := (self.links[0].reads[port], purpose)) not in self.constants.derived:
-            self.constants.derived[key] = at_once(make)
-        made: T = self.constants.derived[key]
-        return made
+    def record(self, inputs: Mapping[Any, Layout]) -> Tape:
+        def build(arrays: list[Array]) -> list[Array]:
+            results = BUILDERS[self.call.operator].build(self, dict(zip(inputs, arrays, strict=True)))
+            return [(detached if self.in_program else contiguous)(results[name]) for name in self.gives]
 
-    def build(self, values: Values) -> Values:
-        return _BUILDERS[self.call.operator].build(self, values)
+        return Tape(build, list(inputs.values()))
 
     def scratch_bytes(self) -> int:
         """The first kernel's own, and room for each operand of the elementwise calls that may be laid out anew."""
-        operands = outside_reads([self])
-        if is_elementwise(self.call):
-            return sum(size(spec.nbytes) for spec in operands.values())
-        result, own = next(iter(self.gives.values())), scatter(self.links[0].reads, self.call.inputs)
+        if self.call.operator in FORMULAS:
+            return sum(size(spec.nbytes) for spec in self.takes().values())
+        scratch = JIT.kernels[self.call.operator].scratch(self.call)
+        if len(self.links) == 1:
+            return scratch
+        result, own = next(iter(self.gives.values())), names_in(self.links[0].reads)
         vectors = (1, *result.shape[1:2], *result.shape[-1:])  # the sizes of a number and of a value for each column
-        spread = [spec for name, spec in operands.items() if name not in own and spec.size not in vectors]
-        copies = sum(size(spec._replace(shape=result.shape).nbytes) for spec in spread)
-        return JIT.kernels[self.call.operator].scratch(self.call) + copies
+        spread = [spec for name, spec in self.takes().items() if name not in own and spec.size not in vectors]
+        return scratch + sum(size(spec._replace(shape=result.shape).nbytes) for spec in spread)
 
     def may_be_compiled(self) -> bool:
         """Whether this group is within `MAX_FUSED_KERNELS`. If it is, and its sizes are known, it now counts."""
-        numbers: dict[Any, int] = {}
-        pattern: list[Hashable] = []
+        pattern: list[Hashable] = [*self.gives]
         for call, reads, writes in self.links:
-            names = [name for wiring in (reads, writes) for names in wiring.values() for name in each(names)]
             specs = [(spec.dtype, *[dim == 1 for dim in spec.shape]) for spec in call.tensors]
             flags = [value for value in call.attrs.values() if isinstance(value, bool | str)]
-            pattern += [call.operator, *[numbers.setdefault(name, len(numbers)) for name in names], *specs, *flags]
-        key, has_room = (*pattern, *[numbers[name] for name in self.gives]), len(_compiled_groups) < MAX_FUSED_KERNELS
+            pattern += [call.operator, *names_in(reads), *names_in(writes), *specs, *flags]
+        key, has_room = tuple(pattern), len(_compiled_groups) < MAX_FUSED_KERNELS
         if has_room and isinstance(self.call.work, int):
             _compiled_groups.add(key)
         return has_room or key in _compiled_groups
 
 
-def record(groups: Sequence[Group], gives: Iterable[Any], constants: Values) -> Tape:
-    """One tape for groups that run in a row. It takes the values that `outside_reads` lists."""
-
-    def build(inputs: dict[Any, Array]) -> Values:
-        values = {**constants, **inputs}
-        for group in groups:
-            values.update(group.build(values))
-        return {name: contiguous(values[name]) for name in gives}
-
-    return Tape(build, {name: spec for name, spec in outside_reads(groups).items() if name not in constants})
+def _record_alone(link: Link) -> Replay:
+    group = Group([link], link.named(link.call.outputs))
+    inputs = {name: Layout.whole(sizes(spec.shape), NUMPY[spec.dtype]) for name, spec in group.takes().items()}
+    return alone(group.record(inputs), len(inputs))
 
 
-def outside_reads(groups: Sequence[Group]) -> dict[Any, Spec]:
-    """The values that groups read and do not write."""
-    links = [link for group in groups for link in group.links]
-    written = {name for link in links for name in link.named(link.call.outputs)}
-    read = {name: spec for link in links for name, spec in scatter(link.reads, link.call.inputs).items()}
-    return {name: spec for name, spec in read.items() if name not in written}
-
-
-def _weigh(tape: Tape) -> int:
-    """Its tables, and enough for its call and its closures to keep the number of tapes to about a thousand."""
-    return tape.nbytes + 64 * 1024
+def _weigh(replay: Replay) -> int:
+    """Its tables, and enough for its call and its closures to keep their number to about a thousand."""
+    return replay.nbytes + 64 * 1024
 
 
 def _prepare_alone(call: Call) -> Runner:
     """The runner of a call outside a program."""
-    link = Link.of(call)
-    group = Group([link], link.named(call.outputs))
-
-    make_tape, ports = partial(record, [group], group.gives, {}), list(call.inputs)
+    link, ports = Link.of(call), list(call.inputs)
+    checks, names = BUILDERS[call.operator].checks.items(), names_in(link.writes)
     has_lists = any(isinstance(spec, list) for spec in (*call.inputs.values(), *call.outputs.values()))
 
     def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
-        tape = _tapes.get(call, make_tape, _weigh)
+        for port, check in checks:
+            if port in inputs:
+                check(call, inputs[port])
+        replay = _replays.find(call) or _replays.get(call, lambda: _record_alone(link), _weigh)
         if has_lists:
-            return gather(link.writes, tape([contiguous(array) for port in ports for array in each(inputs[port])]))
-        return tape([contiguous(inputs[port]) for port in ports])
+            results = replay([contiguous(array) for port in ports for array in each(inputs[port])])
+            return gather(link.writes, dict(zip(names, results, strict=True)))
+        return dict(zip(names, replay([contiguous(inputs[port]) for port in ports]), strict=True))
 
     return run
-
-
-class _Builder(NamedTuple):
-    build: Build
-    takes_followers: Callable[[Call], bool]
-    unless: Callable[[Call, Mapping[str, Any]], bool] | None
-
-
-_BUILDERS: dict[Operator, _Builder] = {}
 
 
 def group_kernel(
@@ -161,22 +148,22 @@ def group_kernel(
     unless: Callable[[Call, Mapping[str, Any]], bool] | None = None,
     **options: Any,
 ) -> Callable[[Build], Build]:
-    """Register the `Build` of groups that begin with one of these operators. `options` are those of a `Kernel`.
+    """Register the `Build` of groups that begin with one of these operators.
 
-    `unless` looks at a call's data for what the kernel would get wrong, and leaves that to the reference.
+    `options` are those of a `Builder` and of a `Kernel`. `unless` looks at a call's data for what the kernel would get
+    wrong, and leaves that to the reference.
     """
+    own = {name: options.pop(name) for name in ("packs", "asks_finite", "checks") if name in options}
 
     def prepare(call: Call) -> Runner:
         run = _prepare_alone(call)
-        return (
-            run
-            if unless is None
-            else lambda inputs: run_reference(call, inputs) if unless(call, inputs) else run(inputs)
-        )
+        if unless is None:
+            return run
+        return lambda inputs: run_reference(call, inputs) if unless(call, inputs) else run(inputs)
 
     def register(build: Build) -> Build:
-        _BUILDERS.update(dict.fromkeys(operators, _Builder(build, takes_followers, unless)))
-        JIT.kernel(*operators, **options)(prepare)
+        BUILDERS.update(dict.fromkeys(operators, Builder(build, takes_followers, **own)))
+        JIT.kernel(*operators, in_regions=unless is None, **options)(prepare)
         return build
 
     return register
@@ -192,18 +179,3 @@ def call_kernel(*operators: Operator, **options: Any) -> Callable[[Callable[[Cal
             return group.links[0].named({port: outputs[port] for port in group.call.outputs})
 
     return register
-
-
-def can_record(call: Call) -> bool:
-    """Whether a call can share a tape with others."""
-    builder = _BUILDERS.get(call.operator)
-    is_plain = not any(spec.format for spec in call.tensors)
-    return builder is not None and builder.unless is None and is_plain and JIT.refusal(call, auto=False) is None
-
-
-def takes_followers(call: Call) -> bool:
-    return can_record(call) and _BUILDERS[call.operator].takes_followers(call)
-
-
-def is_elementwise(call: Call) -> bool:
-    return call.operator in FORMULAS and can_record(call)

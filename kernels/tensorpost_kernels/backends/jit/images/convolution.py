@@ -11,15 +11,17 @@ from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.operators import conv as operators
 from tensorpost_kernels.operators.windows import Axis, Convolution, channels_first
 from tensorpost_kernels.runtime.machine import threads
-from tensorpost_tensors.dims import Dim, product, size, sizes
-from tensorpost_tensors.dtypes import Array, convert
+from tensorpost_tensors.dims import Dim, Spec, product, size, sizes
+from tensorpost_tensors.dtypes import Array
 
 from ..backend import SINGLES, is_empty, too_small
-from ..groups import Group, Values, group_kernel
+from ..groups import Group, Packing, Values, group_kernel
 from ..products.epilogue import Epilogue, Sink
 from ..products.gemm import SCRATCH_BYTES_PER_THREAD, multiply
-from ..products.operands import Right
+from ..products.operands import Right, pack, panel_width
 from ..runtime.copying import contiguous
+from ..runtime.launch import round_up
+from ..runtime.tape import derived, is_constant, is_known_finite
 from . import depthwise, planes
 from .patches import CHUNK_BYTES, Sweep, can_skip_padding, patches, unpadded_patches
 from .strips import new_result
@@ -59,6 +61,15 @@ def _scratch(call: Call) -> int:
     return padded + packed + images + threads() * per_thread
 
 
+def _packing(filter: Spec, call: Call) -> Packing:
+    (filters, *terms), groups = sizes(filter.shape), call.attrs["groups"]
+    per_group = filters // groups
+    columns = (
+        round_up(filters, LANES) if depthwise.takes(call) else groups * round_up(per_group, panel_width(per_group))
+    )
+    return Packing(4 * math.prod(terms) * columns, 16 * size(filter.size))
+
+
 OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": _declines, "declines_auto": too_small, "scratch": _scratch}
 
 
@@ -74,6 +85,8 @@ def sweeps_of(call: Call) -> list[Sweep]:
     operators.depthwise_conv2d,
     operators.conv3d,
     takes_followers=lambda call: not depthwise.takes(call),
+    packs={"filter": _packing},
+    asks_finite="filter",
     **OPTIONS,
 )
 def _build(group: Group, values: Values) -> Values:
@@ -93,25 +106,26 @@ def _build(group: Group, values: Values) -> Values:
 def _build_in_program(group: Group, values: Values, images: Array, filter: Array, sweeps: list[Sweep]) -> Values:
     """The result keeps its channels last in memory, which is how the next convolution wants it."""
     conv: Convolution = group.call.attrs["conv"]
-    positions, is_constant = math.prod(sweep.positions for sweep in sweeps), group.is_constant("filter")
-    skips = (
-        is_constant
-        and can_skip_padding(filter.shape[1], sweeps)
-        and group.derive("filter", "finite", lambda: is_finite(filter))
-    )
-
-    def ready_weights() -> Right:
-        weights = contiguous(np.moveaxis(filter, 1, -1) if skips else filter)
-        by_group = weights.reshape(conv.groups, len(filter) // conv.groups, -1)
-        return Right.of(by_group.mT, None if is_constant else len(images) * positions)
-
-    weights = group.derive("filter", ("convolution", conv.groups, skips), ready_weights)
+    positions = math.prod(sweep.positions for sweep in sweeps)
+    skips = is_known_finite(filter) and can_skip_padding(filter.shape[1], sweeps)
+    if is_constant(filter):
+        weights = Right.packed(derived(_packed, filter, conv.groups, skips), len(filter) // conv.groups)
+    else:
+        weights = Right.of(_by_group(filter, conv.groups), len(images) * positions)
     epilogue = Epilogue(group, values, column_axis=-1 if conv.channels_last else 1)
     for chunk, windows in (unpadded_patches if skips else patches)(images, conv.groups, sweeps):
         targets, first_row = tuple(epilogue.outputs.values()), chunk.start * positions
         sink = Sink(targets, len(filter), len(filter) // conv.groups, first_row, epilogue.operands)
         multiply(windows, weights, sink, epilogue.finish)
     return epilogue.outputs
+
+
+def _by_group(filter: Array, groups: int) -> Array:
+    return contiguous(filter).reshape(groups, len(filter) // groups, -1).mT
+
+
+def _packed(filter: Array, groups: int, taps_first: bool) -> Array:
+    return pack(_by_group(np.moveaxis(filter, 1, -1) if taps_first else filter, groups))
 
 
 def correlate(images: Array, weights: Array, sweeps: Sequence[Sweep], target: Array) -> None:
@@ -123,7 +137,3 @@ def correlate(images: Array, weights: Array, sweeps: Sequence[Sweep], target: Ar
     right, plane = Right.of(weights.mT, len(images) * positions), positions if is_planar else None
     for chunk, windows in patches(images, groups, sweeps):
         multiply(windows, right, Sink((target,), groups * filters, filters, chunk.start * positions, plane=plane))
-
-
-def is_finite(filter: Array) -> bool:
-    return bool(np.isfinite(convert(filter, "float32")).all())

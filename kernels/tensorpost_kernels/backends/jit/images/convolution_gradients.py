@@ -18,9 +18,9 @@ from ..products.epilogue import ADDING, PLAIN, Sink
 from ..products.gemm import multiply
 from ..products.operands import Right
 from ..runtime.copying import contiguous, copy, fill_with_zeros
-from ..runtime.tape import empty
+from ..runtime.tape import empty, is_finite
 from . import depthwise
-from .convolution import OPTIONS, axes_of, correlate, is_finite, sweeps_of
+from .convolution import OPTIONS, axes_of, correlate, sweeps_of
 from .patches import Sweep, patches
 from .strips import new_images
 

@@ -15,7 +15,7 @@ from ..products.operands import offsets
 from ..rows.reductions import reduce_axes
 from ..runtime.copying import contiguous, copy, fill_with_zeros
 from ..runtime.launch import NativeKernel, Task, ceil_div, round_up
-from ..runtime.tape import empty
+from ..runtime.tape import derived, empty
 from .strips import BAND_BYTES, Images, Strip, new_result, strip_tasks
 
 _RUN = 4  # outputs computed side by side, so that no multiplication waits for the one before
@@ -76,7 +76,7 @@ def build(group: Group, inputs: Mapping[str, Array], axes: list[Axis]) -> Values
     height, width = size(axes[0].out), size(axes[1].out)
     band = min(height, max(window.span, BAND_BYTES // (4 * LANES * window.pitch * window.row_step)))
     images = channels_first(inputs["input"], conv)
-    weights = group.derive("filter", "depthwise", lambda: _by_lanes(inputs["filter"]))
+    weights = derived(_by_lanes, inputs["filter"])
     result, target = new_result(sizes(spec.shape), spec.dtype, conv, prefer_last=group.in_program)
     scratch = window.rows_read(band) * window.pitch + band * width + _RUN
     tasks = strip_tasks(images, ceil_div(height, band), size(group.call.work), scratch)

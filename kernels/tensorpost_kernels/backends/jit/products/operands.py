@@ -10,7 +10,7 @@ from tensorpost_tensors.dtypes import Array
 
 from ..runtime.copying import contiguous, copy, element_strides, fill_with_zeros
 from ..runtime.launch import ceil_div
-from ..runtime.tape import empty
+from ..runtime.tape import derived, empty, is_constant
 from .microkernel import MOST_VECTORS
 
 MOST_ROWS_TO_PACK_IN_TASKS = 1024  # with more, one packing pass for all tasks is cheaper
@@ -69,14 +69,17 @@ class Right(NamedTuple):
     @classmethod
     def of(cls, matrices: Array, rows: int | None = None) -> "Right":
         """The matrices `[matrix, k, column]`, ready for a left operand of so many rows, or for any number of uses."""
-        columns = matrices.shape[2]
-        if rows is None or rows > MOST_ROWS_TO_PACK_IN_TASKS:
-            data, pitch, layout = _pack(matrices), 0, "packed"
-        else:
-            data = matrices if 1 in element_strides(matrices)[1:] else contiguous(matrices)
-            _, term_stride, column_stride = element_strides(data)
-            layout, pitch = ("rows", term_stride) if column_stride == 1 else ("columns", column_stride)
-        return cls(data, offsets((len(data), element_strides(data)[0])), pitch, columns, layout)
+        if rows is None or rows > MOST_ROWS_TO_PACK_IN_TASKS or is_constant(matrices):
+            return cls.packed(derived(pack, matrices), matrices.shape[2])
+        data = matrices if 1 in element_strides(matrices)[1:] else contiguous(matrices)
+        matrix_stride, term_stride, column_stride = element_strides(data)
+        layout, pitch = ("rows", term_stride) if column_stride == 1 else ("columns", column_stride)
+        return cls(data, offsets((len(data), matrix_stride)), pitch, matrices.shape[2], layout)
+
+    @classmethod
+    def packed(cls, panels: Array, columns: int) -> "Right":
+        """From what `pack` gave."""
+        return cls(panels, offsets((len(panels), element_strides(panels)[0])), 0, columns, "packed")
 
     def picked(self, picks: Array) -> "Right":
         return self._replace(matrices=self.matrices[picks])
@@ -84,7 +87,8 @@ class Right(NamedTuple):
 
 def offsets(*axes: tuple[int, int]) -> Array:
     """A table of the offsets of a grid's points, in C order, from the extent and the stride of each axis."""
-    return outer_sums(*(np.arange(extent) * stride for extent, stride in axes))
+    tables = [np.arange(extent) * stride for extent, stride in axes]
+    return tables[0] if len(tables) == 1 else outer_sums(*tables)
 
 
 def outer_sums(*tables: Any) -> Array:
@@ -105,7 +109,8 @@ def panel_width(columns: int) -> int:
     return even_part(ceil_div(columns, LANES), MOST_VECTORS) * LANES
 
 
-def _pack(matrices: Array) -> Array:
+def pack(matrices: Array) -> Array:
+    """`[matrix, k, column]` as `[matrix, panel, k, column in the panel]`."""
     count, terms, columns = matrices.shape
     width = panel_width(columns)
     whole, rest = divmod(columns, width)

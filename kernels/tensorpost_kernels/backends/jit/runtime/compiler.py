@@ -65,8 +65,12 @@ def _compile(source: str) -> bytes:
         # Kernels choose their own vectors and unrolling.
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
-        with llvm.create_pass_builder(machine, tuning) as builder, builder.getModulePassManager() as passes:
+        with llvm.create_pass_builder(machine, tuning) as builder:
+            passes = builder.getModulePassManager()
             passes.run(module, builder)
+            # llvmlite's own `close` frees nothing here, because the class inherits an empty `_dispose` first.
+            llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)
+            passes.detach()
         return bytes(machine.emit_object(module))
 
 

@@ -29,6 +29,7 @@ from tensorpost_kernels.codegen.ir import (
     when,
 )
 from tensorpost_kernels.codegen.vectors import Pointer
+from tensorpost_kernels.runtime.locks import Lock
 from tensorpost_kernels.runtime.machine import cpu
 
 from .compiler import load
@@ -39,7 +40,7 @@ _IDLE, _ASLEEP, _TAKEN = 0, 2, 1
 _LINE_WORDS = 16  # each mailbox and each share has its cache lines to itself
 _MAX_SHARES = 64
 _DATA_OFFSET = object.__basicsize__  # in NumPy's C interface, `data` comes right after the object's header
-_MAX_HELPERS = 1023
+MAX_HELPERS = 1023
 MAX_ARGUMENTS = 8192
 # A waiting thread spins for some microseconds, and then offers its core to others between looks. A helper goes to sleep
 # after about half a millisecond of that, which bridges the Python between two kernels.
@@ -91,29 +92,38 @@ def _claim(share: Pointer) -> Value:
 
 
 def _play() -> None:
-    """Run a list of launches that ends in 0.
+    """Run a list of tapes, which `replay.py` describes.
 
-    Each is a kernel, its first task and the end of them, how many helpers to ask, and how many arguments follow. Each
-    argument is two words: a place in `arrays`, and an offset to add to the address of that array's data, if there is
-    one. `arrays` are NumPy's own objects, because asking them for their addresses in Python takes microseconds.
+    A tape is a list of launches that ends in 0. Each is a kernel, its first task and the end of them, how many helpers
+    to ask, and how many arguments follow. Each argument is two words: one of the tape's blocks, and an offset in it.
+    `arrays` are NumPy's own objects, because asking them for their addresses in Python takes microseconds.
     """
-    tape, arrays = Pointer("int64", "%tape"), Pointer("int64", "%arrays")
+    segment, arrays = Pointer("int64", "%segment"), Pointer("int64", "%arrays")
     job = Pointer("int64", stack_slot(f"[{(1 + _MAX_SHARES) * _LINE_WORDS} x i64], align 128"))
     arguments = Pointer("int64", stack_slot(f"[{MAX_ARGUMENTS} x i64], align 128"))
-    position = Variable(0)
-    with repeat_while(lambda: tape[position.value].differs(0)):
-        launch = tape + position.value
-        for index in loop(launch[4]):
-            array, arguments[index] = arrays[launch[5 + 2 * index]], launch[6 + 2 * index]
-            with when(array.differs(0)):
-                arguments[index] += Pointer.at(array + _DATA_OFFSET)[0]
-        start, count, shares = launch[1], launch[2] - launch[1], smaller(launch[3] + 1, _MAX_SHARES)
-        job[0], job[1], job[2] = launch[0], arguments.address, shares
-        for index in loop(shares):
-            share = job + (1 + index) * _LINE_WORDS
-            share[0], share[1] = start + count * index // shares, start + count * (index + 1) // shares
-        _post(job, helpers=launch[3])
-        position.value += 5 + 2 * launch[4]
+    places, slot_offsets, most_helpers = Pointer.at(segment[0]), Pointer.at(segment[1]), segment[2]
+    for entry in loop(4, 4 + 2 * segment[3], 2):
+        tape, blocks, position = Pointer.at(segment[entry]), places + segment[entry + 1], Variable(0)
+        with repeat_while(lambda: tape[position.value].differs(0)):  # noqa: B023
+            launch = tape + position.value
+            for index in loop(launch[4]):
+                block, arguments[index] = launch[5 + 2 * index], launch[6 + 2 * index]
+                with when(block >= 0):
+                    array, slot = arrays[blocks[2 * block]], blocks[2 * block + 1]
+                    arguments[index] += Pointer.at(array + _DATA_OFFSET)[0] + slot_offsets[slot]
+            helpers = smaller(launch[3], most_helpers)
+            start, count, shares = launch[1], launch[2] - launch[1], smaller(helpers + 1, _MAX_SHARES)
+            job[0], job[1], job[2] = launch[0], arguments.address, shares
+            for index in loop(shares):
+                share = job + (1 + index) * _LINE_WORDS
+                share[0], share[1] = start + count * index // shares, start + count * (index + 1) // shares
+            _post(job, helpers)
+            position.value += 5 + 2 * launch[4]
+
+
+def address_of(array: object) -> int:
+    """Where a NumPy array's data starts."""
+    return ctypes.c_int64.from_address(id(array) + _DATA_OFFSET).value
 
 
 def _post(job: Pointer, helpers: Value) -> None:
@@ -156,16 +166,16 @@ class Pool:
     """The calling thread is worker 0 of its job, and the helpers are the workers after it."""
 
     def __init__(self) -> None:
-        self.play = _native("ptr %tape, ptr %arrays, ptr %mailboxes", _play)
+        self.play = _native("ptr %segment, ptr %arrays, ptr %mailboxes", _play)
         self._serve = _native("ptr %mailbox, i64 %worker", _serve)
         # Never freed: helpers may still look at it while Python exits.
-        self.mailboxes = _python.PyMem_RawCalloc(ctypes.c_size_t(_MAX_HELPERS), ctypes.c_size_t(8 * _LINE_WORDS))
+        self.mailboxes = _python.PyMem_RawCalloc(ctypes.c_size_t(MAX_HELPERS), ctypes.c_size_t(8 * _LINE_WORDS))
         self._helpers = 0
-        self._growing = threading.Lock()
+        self._growing = Lock()
 
     def recruit(self, helpers: int) -> int:
         """Make sure of this many helpers, or of as many as there may be, and say how many that is."""
-        helpers = min(helpers, _MAX_HELPERS)
+        helpers = min(helpers, MAX_HELPERS)
         with self._growing:
             while self._helpers < helpers:
                 mailbox, lock = self.mailboxes + 8 * _LINE_WORDS * self._helpers, _python.PyThread_allocate_lock()

@@ -1,0 +1,180 @@
+"""Planning a stage of a run at the run's own sizes. All that does not depend on them is worked out once."""
+
+import bisect
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any
+
+from tensorpost_tensors.dims import Symbol, differ
+from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
+from tensorpost_tensors.values import spec_of
+
+from ..backends.interface import Backend
+from ..backends.regions import Constants, Executable, Region
+from ..core.binding import each
+from ..core.wiring import at_node
+from ..dispatch.calls import choose
+from ..operators.sizes import shape
+from ..runtime.cache import BoundedCache
+from ..runtime.repeats import Shared, picker, propagate
+from .facts import Bound, Fact, Kind, described, known
+from .graph import Graph
+from .nodes import Node
+from .placement import Arrangement, placing_of
+from .schedule import Schedule, Values
+
+_KEPT_ARRANGEMENTS = 8
+_BYTES_PER_CALL = 3072
+
+
+class Stage:
+    """Nodes that can all be bound before the first of them runs.
+
+    It `takes` values from the run, and `reads_fixed` ones from `constants`. It `gives` those that are wanted after it.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        nodes: Sequence[Node],
+        gives: Collection[str],
+        backend: str,
+        *,
+        early: Collection[Node] = (),
+        fixed: Collection[str] = (),
+        constants: Constants | None = None,
+    ) -> None:
+        self._graph, self._originals, self._backend, self._early = graph, nodes, backend, early
+        self._fixed, self._constants, self.gives = fixed, constants or Constants(), list(gives)
+        read = {*gives, *(name for node in nodes for name in node.needs)}
+        self.nodes = [_without_unread_outputs(node, read) for node in nodes]
+        outside = dict.fromkeys(_read_from_outside(self.nodes, gives))
+        self.takes = [name for name in outside if name not in fixed]
+        self.reads_fixed = [name for name in outside if name in fixed]
+        self.gives_fixed = [name for name in gives if name in fixed]
+        self.dimensions = list(dict.fromkeys(name for node in nodes for name in node.dimensions))
+        self._deciding = {name for node in nodes for name in node.deciders}
+        self._deciding |= {
+            name for node in nodes if node in early and node.operator is not shape for name in node.reads
+        }
+        self.has_run = False
+
+        # Planning fills one list: each node's kind, the facts of the constants, a run's own key, and each result.
+        kinds: dict[Hashable, Kind] = {}
+        found = (self._kind(node, original) for node, original in zip(self.nodes, nodes, strict=True))
+        self._start: list[object] = [kinds.setdefault(kind.signature, kind) for kind in found]
+        self._start += [
+            known(graph.constants[name]) if name in self._deciding else described(graph.specs[name])
+            for name in self.reads_fixed
+        ]
+        self._slots = {name: len(nodes) + at for at, name in enumerate([*self.reads_fixed, *self.takes])}
+        count = len(nodes) + len(self._slots)
+        size_slots = {name: count + at for at, name in enumerate(self.dimensions)}
+        self._keys, self._ends = [], [count + len(size_slots)]
+        for at, node in enumerate(self.nodes):
+            earlier = [] if node.when is None else node.writes
+            slots = [*map(self._slots.__getitem__, node.needs), *map(size_slots.__getitem__, node.dimensions)]
+            self._keys.append(picker([at, *slots, *map(self._slots.__getitem__, earlier)]))
+            self._slots |= {name: self._ends[-1] + at for at, name in enumerate(node.writes)}
+            self._ends.append(self._ends[-1] + len(node.writes))
+        self._bound: Shared[tuple[Any, ...], Bound] = Shared()
+        self._arrangements: BoundedCache[Arrangement] = BoundedCache(_KEPT_ARRANGEMENTS)
+
+    def _kind(self, node: Node, original: Node) -> Kind:
+        call, is_early = self._graph.calls.get(original), original in self._early
+        varies = self._backend == "auto" and call is not None and isinstance(call.work, Symbol) and not is_early
+        return Kind(node, is_early, self._backend, choose(call, "auto")[0] if call and varies else None)
+
+    def key(self, values: Values, sizes: Mapping[str, int]) -> tuple[Any, ...]:
+        """All that its plan depends on. A value is absent if no branch has written it."""
+        return (
+            *[
+                None if value is None else known(value) if name in self._deciding else described(spec_of(value))
+                for name, value in zip(self.takes, map(values.get, self.takes), strict=True)
+            ],
+            *[sizes[name] for name in self.dimensions],
+        )
+
+    def plan(self, key: tuple[Any, ...], sizes: Mapping[str, int]) -> Schedule:
+        """Check every node against the sizes. Nothing large is computed, and nothing is compiled."""
+        facts: list[Any] = [*self._start, *key]
+        distinct = self._bound.lookup(Bound)
+        try:
+            bound = propagate(facts, self._keys, distinct)
+        except TensorpostError:
+            node = self.nodes[bisect.bisect_left(self._ends, len(facts))]
+            with at_node(node.index, node.name):
+                raise
+        results = (fact for each in distinct.values() for fact in each.results)
+        has_empty = 0 in sizes.values() or any(fact and not fact.nbytes for fact in results)
+        self._check_declared(facts, sizes, self._slots.keys() if has_empty else self.gives)
+
+        placings = tuple(map(attrgetter("placing"), bound))
+        arrangement = self._arrangements.get(
+            placings, lambda: Arrangement(self.nodes, placings, self.gives, self._fixed, self._constants)
+        )
+        calls = list(map(attrgetter("call"), bound))
+
+        def fact_of(name: str) -> Fact:
+            fact: Fact = facts[self._slots[name]]
+            return fact
+
+        regions = [
+            Region(part.outline, [calls[at] for at in part.places], [fact_of(name).spec for name in part.outline.takes])
+            for part in arrangement.parts
+        ]
+        crossing = [
+            *self.gives,
+            *(name for region in regions for name in (*region.outline.takes, *region.outline.gives)),
+        ]
+        return Schedule(
+            arrangement,
+            regions,
+            facts={name: fact for name in crossing if (fact := fact_of(name))},
+            gives=self.gives,
+            work=sum([bound[at].work for at in arrangement.places]),
+            keeps=list(distinct.values()),
+            nbytes=_BYTES_PER_CALL * len(distinct) + 32 * len(bound),
+        )
+
+    def _check_declared(self, facts: Sequence[Fact | None], sizes: Mapping[str, int], names: Collection[str]) -> None:
+        """A size of 0 can change what an attribute means, as in `reshape`. A run must keep to what the put said."""
+        for name in names:
+            if name in self._graph.unsure or (fact := facts[self._slots[name]]) is None:
+                continue
+            declared = self._graph.specs[name]
+            filled = [sizes.get(dim.name or "", dim) if isinstance(dim, Symbol) else dim for dim in declared.shape]
+            if differ(fact.spec.shape, tuple(filled)):
+                [node] = (node for node in self.nodes if name in node.writes)
+                detail = (
+                    f"here {quote(name)} would be {fact.spec}, but the program declares {declared}, or {filled}. "
+                    "A size of 0 changes what a 0 in a shape means. Set allowzero to say which is meant."
+                )
+                with at_node(node.index, node.name):
+                    raise InvalidRequest(detail, "attrs", code="invalid_shape")
+
+    def sketch(self) -> Iterator[tuple[Backend, Region, Executable]]:
+        """What it would run if every named dimension were large, of the nodes that the put could check."""
+        graph = self._graph
+        nodes = [node for node in self._originals if node in graph.calls]
+        placings = [None if node in self._early else placing_of(graph.calls[node], self._backend) for node in nodes]
+        read_later = [name for node in self._originals if node not in graph.calls for name in node.reads]
+        for part in Arrangement(nodes, placings, [*self.gives, *read_later], self._fixed, Constants()).parts:
+            calls = [graph.calls[nodes[at]] for at in part.places]
+            region = Region(part.outline, calls, [graph.specs[name] for name in part.outline.takes])
+            yield part.seat.backend, region, part.lower(region)
+
+
+def _without_unread_outputs(node: Node, read: Collection[str]) -> Node:
+    outputs = {port: names for port, names in node.outputs.items() if any(name in read for name in each(names))}
+    return replace(node, outputs=outputs)
+
+
+def _read_from_outside(nodes: Sequence[Node], gives: Collection[str]) -> Iterator[str]:
+    """A node with `when` reads its own outputs too, to learn whether another branch has written them."""
+    written: set[str] = set()
+    for node in nodes:
+        yield from (name for name in (*node.needs, *(() if node.when is None else node.writes)) if name not in written)
+        written.update(node.writes)
+    yield from (name for name in gives if name not in written)
