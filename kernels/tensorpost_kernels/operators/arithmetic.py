@@ -84,6 +84,16 @@ def minimum(x: Number, y: Number) -> Number:
     return np.where((x == 0) & (y == 0), -(-x - y), np.minimum(x, y))
 
 
+@operator(accuracy=EXACT_BUT_ZEROS, example={"x": [-1.0, 2, 9], "low": 0, "high": 6})
+def clip(x: Number, low: Number | None = None, high: Number | None = None) -> Number:
+    """`x` raised to `low` where it is below it, and then lowered to `high` where it is above it, with broadcasting.
+
+    NaN stays NaN, and a bound that is NaN or absent does nothing.
+    """
+    raised = x if low is None else np.where(x < low, low, x)
+    return np.array(raised) if high is None else np.where(raised > high, high, raised)
+
+
 @operator(aliases=["elewise.muls"], accuracy=EXACT, example={"x": [1.0, 2], "var_attr": 2.5})
 def muls(x: Number, *, var_attr: Scalar = 0.0) -> Number:
     """`x * var_attr`, for a number `var_attr`.

@@ -141,7 +141,7 @@ def test_gradient_matches_finite_differences(op):
         outputs = run(forward.name, inputs, case["attrs"], "numpy")
         incoming = np.asarray(rng.standard_normal(outputs[result].shape))
         known = inputs | outputs | {f"{result}_grad": incoming}
-        gradients = run(op, {name: known[name] for name in OPERATORS[op].inputs}, case["attrs"], "numpy")
+        gradients = run(op, {name: known[name] for name in OPERATORS[op].inputs if name in known}, case["attrs"], "numpy")
         for name, gradient in gradients.items():
             varied = name.removesuffix("_grad")
             step = 1e-7 * rng.standard_normal(gradient.shape)

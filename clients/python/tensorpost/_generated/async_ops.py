@@ -348,6 +348,21 @@ class AsyncOps:
         got = await self._call("ceil", {"x": x}, {}, backend)
         return got["out"]
 
+    async def clip(
+        self,
+        x: TensorLike,
+        low: TensorLike | None = None,
+        high: TensorLike | None = None,
+        *,
+        backend: str = "auto",
+    ) -> Array:
+        """`x` raised to `low` where it is below it, and then lowered to `high` where it is above it, with broadcasting.
+
+        NaN stays NaN, and a bound that is NaN or absent does nothing.
+        """
+        got = await self._call("clip", {"x": x, "low": low, "high": high}, {}, backend)
+        return got["out"]
+
     async def col2im(
         self,
         x: TensorLike,

@@ -343,6 +343,21 @@ class Ops:
         got = self._call("ceil", {"x": x}, {}, backend)
         return got["out"]
 
+    def clip(
+        self,
+        x: TensorLike,
+        low: TensorLike | None = None,
+        high: TensorLike | None = None,
+        *,
+        backend: str = "auto",
+    ) -> Array:
+        """`x` raised to `low` where it is below it, and then lowered to `high` where it is above it, with broadcasting.
+
+        NaN stays NaN, and a bound that is NaN or absent does nothing.
+        """
+        got = self._call("clip", {"x": x, "low": low, "high": high}, {}, backend)
+        return got["out"]
+
     def col2im(
         self,
         x: TensorLike,

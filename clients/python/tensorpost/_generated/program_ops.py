@@ -313,6 +313,19 @@ class ProgramOps:
         got = self._call("ceil", {"x": x}, {}, {"out": None})
         return got["out"]
 
+    def clip(
+        self,
+        x: Value | TensorLike,
+        low: Value | TensorLike | None = None,
+        high: Value | TensorLike | None = None,
+    ) -> Value:
+        """`x` raised to `low` where it is below it, and then lowered to `high` where it is above it, with broadcasting.
+
+        NaN stays NaN, and a bound that is NaN or absent does nothing.
+        """
+        got = self._call("clip", {"x": x, "low": low, "high": high}, {}, {"out": None})
+        return got["out"]
+
     def col2im(
         self,
         x: Value | TensorLike,
