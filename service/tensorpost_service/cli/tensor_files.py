@@ -15,7 +15,7 @@ from tensorpost_kernels.verification.options import read_sizes
 from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.codecs.safetensors_file import read_safetensors
 from tensorpost_tensors.dims import Spec, size, sizes
-from tensorpost_tensors.dtypes import EVERY, NARROW, NUMPY, find_dtype
+from tensorpost_tensors.dtypes import EVERY, NARROW, NUMPY, find_dtype, packed_bytes
 from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
 from tensorpost_tensors.names import suggest
 from tensorpost_tensors.packing import array_from_bytes, bytes_of
@@ -126,7 +126,7 @@ def read_dump(path: Path, spec: Spec) -> Tensor:
     """A raw little-endian buffer."""
     if formats.is_sparse(spec.format):
         raise bad_file(path, "a raw dump cannot hold a sparse tensor. Use JSON.")
-    expected, found = size(formats.stored_bytes(spec)), path.stat().st_size
+    expected, found = packed_bytes(spec.dtype, size(formats.stored_elements(spec))), path.stat().st_size
     if found != expected:
         layout = f" in {spec.format}, with its padding," if spec.format else ""
         raise bad_file(path, f"{spec}{layout} needs {expected} bytes, but the file has {found}.")
