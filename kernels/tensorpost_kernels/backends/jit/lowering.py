@@ -58,6 +58,12 @@ class _Kernel:
         return [size(spec.nbytes) for spec in self.group.gives.values()], self.group.scratch_bytes() - spared
 
 
+# These are shared among regions, since a node on another back end may cut a model into a region for each layer.
+_kinds: Shared[str, _Kind] = Shared()
+_kernels: Shared[tuple[Any, ...], _Kernel] = Shared()
+_tapes: Shared[tuple[Any, ...], Tape] = Shared()
+
+
 class _Step(NamedTuple):
     places: list[int]
     kind: _Kind
@@ -86,13 +92,12 @@ class _Fused:
         for place, node in enumerate(outline.nodes):
             for name in node.reads:
                 self._readers.setdefault(name, set()).add(place)
-        self._fixed, self._kinds = set(outline.fixed), dict[str, _Kind]()
+        self._fixed = set(outline.fixed)
         self.steps = [step for places in groups for step in self._steps(places, region)]
         self.groups = [step.places for step in self.steps]
         self.kinds = [step.kind for step in self.steps]
         self.keys = [picker([at, *(len(self.steps) + p for p in step.places)]) for at, step in enumerate(self.steps)]
         self.lifetimes = Lifetimes([(step.takes, step.gives) for step in self.steps], self.gives)
-        self.kernels: Shared[tuple[Any, ...], _Kernel] = Shared()
         self.recording: _Recording | None = None
         self.lock = Lock()
 
@@ -109,7 +114,7 @@ class _Fused:
             [numbers[name] for name in gives],
             [port for port, name in nodes[0].inputs.items() if isinstance(name, str) and name in self._fixed],
         )
-        kind = self._kinds.setdefault(repr(kind), kind)
+        kind = _kinds.get(repr(kind), lambda _: kind)
         if len(places) == 1 or _Kernel((kind, *(region.calls[place] for place in places))).group.may_be_compiled():
             return [_Step(places, kind, takes, gives)]
         return [step for place in places for step in self._steps([place], region)]  # which gives the same bits
@@ -149,7 +154,6 @@ class _Recording:
             Layout.whole(array.shape, array.dtype, "finite constant" if name in finite else "constant")
             for name, array in zip(outline.fixed, constants, strict=True)
         ]
-        self._tapes: Shared[tuple[Any, ...], Tape] = Shared()
         self._splices: BoundedCache[Splice] = BoundedCache(_KEPT_VARIANTS)
 
     def replay(self, kernels: Sequence[_Kernel], takes: Sequence[Spec]) -> Replay:
@@ -157,7 +161,7 @@ class _Recording:
         inputs = map(layouts.__getitem__, takes)
         count = len(self._flow.gives)
         known: list[Any] = [*kernels, *[None] * count, *inputs, *self._constants]
-        outcomes = self._tapes.lookup(_record)
+        outcomes = _tapes.lookup(_record)
         tapes = propagate(known, self._keys, outcomes)
         # Slots are shared out by size, so sizes of another order get their own splice.
         order = max(max(tape.own_bytes) for tape in outcomes.values()).bit_length() // 2
@@ -196,7 +200,7 @@ class Lowered:
         self._fused = fused = outline.note(_variants).get(
             (*traits, *same_shape), lambda: _Fused(region, group_nodes(outline.nodes, traits, same_shape))
         )
-        known, kernels = [*fused.kinds, *calls], fused.kernels.lookup(_Kernel)
+        known, kernels = [*fused.kinds, *calls], _kernels.lookup(_Kernel)
         self._kernels = [kernels[key(known)] for key in fused.keys]
         self._replay: Replay | None = None
 
