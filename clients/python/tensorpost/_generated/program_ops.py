@@ -903,6 +903,37 @@ class ProgramOps:
         )
         return got["out"]
 
+    def gru(
+        self,
+        x: Value | TensorLike,
+        weight: Value | TensorLike,
+        hidden: Value | TensorLike | None = None,
+        lengths: Value | TensorLike | None = None,
+        bias: Value | TensorLike | None = None,
+        *,
+        linear_before_reset: bool = False,
+        reverse: bool = False,
+        clip: float = 0.0,
+    ) -> results.Gru[Value]:
+        """A layer of gated recurrent units, with its gates in ONNX's order.
+
+        `x` is `[steps, batch, 3H]` and `weight` is `[3H, H]`, each in the three parts `z`, `r` and `n`. `bias` is `[H]`.
+
+            z = sigmoid(x_z + hidden @ weight_z^T), and r likewise
+            n = tanh(x_n + (r * hidden) @ weight_n^T + bias)
+            hidden = (1 - z) * n + z * hidden
+
+        Under `linear_before_reset`, as in PyTorch, `n = tanh(x_n + r * (hidden @ weight_n^T + bias))`. All else is as in
+        `rnn`.
+        """
+        got = self._call(
+            "gru",
+            {"x": x, "weight": weight, "hidden": hidden, "lengths": lengths, "bias": bias},
+            {"linear_before_reset": linear_before_reset, "reverse": reverse, "clip": clip},
+            {"out": None, "last_hidden": None},
+        )
+        return results.Gru(got.get("out"), got.get("last_hidden"))
+
     def is_nan(self, x: Value | TensorLike) -> Value:
         """Whether `x` is NaN."""
         got = self._call("is_nan", {"x": x}, {}, {"out": None})
@@ -989,6 +1020,37 @@ class ProgramOps:
         """
         got = self._call("logical_or", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
         return got["out"]
+
+    def lstm(
+        self,
+        x: Value | TensorLike,
+        weight: Value | TensorLike,
+        hidden: Value | TensorLike | None = None,
+        lengths: Value | TensorLike | None = None,
+        cell: Value | TensorLike | None = None,
+        peepholes: Value | TensorLike | None = None,
+        *,
+        reverse: bool = False,
+        clip: float = 0.0,
+    ) -> results.Lstm[Value]:
+        """A layer of long short-term memory, with its gates in ONNX's order.
+
+        `x` is `[steps, batch, 4H]` and `weight` is `[4H, H]`, each in the four parts `i`, `o`, `f` and `c`. With
+        `s = x[t] + hidden @ weight^T`:
+
+            cell = sigmoid(s_f) * cell + sigmoid(s_i) * tanh(s_c)
+            hidden = sigmoid(s_o) * tanh(cell)
+
+        `cell` is like `hidden`, and `clip` does not limit it. `peepholes` is `[3H]`, for `i`, `o` and `f`: each adds its
+        product with `cell` to its part of `s`, and `o` sees the new `cell`. All else is as in `rnn`.
+        """
+        got = self._call(
+            "lstm",
+            {"x": x, "weight": weight, "hidden": hidden, "lengths": lengths, "cell": cell, "peepholes": peepholes},
+            {"reverse": reverse, "clip": clip},
+            {"out": None, "last_hidden": None, "last_cell": None},
+        )
+        return results.Lstm(got.get("out"), got.get("last_hidden"), got.get("last_cell"))
 
     def matmul(
         self,
@@ -1769,6 +1831,35 @@ class ProgramOps:
             {"out": None},
         )
         return got["out"]
+
+    def rnn(
+        self,
+        x: Value | TensorLike,
+        weight: Value | TensorLike,
+        hidden: Value | TensorLike | None = None,
+        lengths: Value | TensorLike | None = None,
+        *,
+        activation: Literal["tanh", "relu", "sigmoid"] = "tanh",
+        reverse: bool = False,
+        clip: float = 0.0,
+    ) -> results.Rnn[Value]:
+        """A simple recurrent layer: at each step, `hidden = activation(x[t] + hidden @ weight^T)`.
+
+        `x` is `[steps, batch, H]`, and already holds the inputs times their weights, plus the biases. `weight` is `[H, H]`.
+        `hidden` is `[batch, H]`, and starts as zeros if it is left out. `out` has it after every step, and `last_hidden`
+        after the last. Under `reverse` the steps run from the end.
+
+        Row `b` takes only the steps before `lengths[b]`, and has zeros in `out` at the others. Unless `clip` is 0, an
+        activation's argument is first limited to that magnitude. A verdict follows the largest possible error from step to
+        step, so it says less of late steps than of early ones.
+        """
+        got = self._call(
+            "rnn",
+            {"x": x, "weight": weight, "hidden": hidden, "lengths": lengths},
+            {"activation": activation, "reverse": reverse, "clip": clip},
+            {"out": None, "last_hidden": None},
+        )
+        return results.Rnn(got.get("out"), got.get("last_hidden"))
 
     def roi_align(
         self,

@@ -43,10 +43,21 @@ class Flatten2(NamedTuple, Generic[T]):
     xshape: T
 
 
+class Gru(NamedTuple, Generic[T]):
+    out: T
+    last_hidden: T
+
+
 class LayerNorm(NamedTuple, Generic[T]):
     y: T
     mean: T
     variance: T
+
+
+class Lstm(NamedTuple, Generic[T]):
+    out: T
+    last_hidden: T
+    last_cell: T
 
 
 class MatmulWithFlattenGrad(NamedTuple, Generic[T]):
@@ -72,6 +83,11 @@ class PriorBox(NamedTuple, Generic[T]):
 class Reshape2(NamedTuple, Generic[T]):
     out: T
     xshape: T
+
+
+class Rnn(NamedTuple, Generic[T]):
+    out: T
+    last_hidden: T
 
 
 class Sgd(NamedTuple, Generic[T]):

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from tensorpost_tensors.dims import check_shape
 from tensorpost_tensors.dtypes import TABLE, Array, DType, packed_bytes
-from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote
+from tensorpost_tensors.errors import InvalidRequest, MalformedBody, TooLarge, quote
 from tensorpost_tensors.onnx_files import HEAD_BYTES, MissingExternalData, external_file, looks_like_onnx, mistaken_file
 from tensorpost_tensors.packing import array_from_bytes
 
@@ -58,6 +58,8 @@ class Tensors:
             self._files |= {location: [_mapped(external_file(path, location))] for location in locations}
         if missing := [location for location in locations if location not in self._files]:
             raise MissingExternalData.of(missing)
+        # Many tensors may name the same bytes, and each may need a copy to align, join or unpack them.
+        self._copies_left = 2 * sum(part.size for parts in self._files.values() for part in parts) + 2**20
 
     def array(self, tensor: onnx.TensorProto) -> Array:
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
@@ -68,7 +70,12 @@ class Tensors:
             if not _is_external(tensor):
                 return onnx.numpy_helper.to_array(tensor)
             data = self._bytes(_placement(tensor), packed_bytes(dtype, math.prod(shape)))
-            return array_from_bytes(data.data, dtype, shape, tensor.name)
+            array = array_from_bytes(data.data, dtype, shape, tensor.name)
+            if data.base is None or not np.may_share_memory(array, data):
+                self._copies_left -= array.nbytes
+            if self._copies_left < 0:
+                raise TooLarge("the model's tensors overlap in its external data, and need over twice its size.")
+            return array
         except InvalidRequest:
             raise
         except (ValueError, TypeError) as error:

@@ -57,8 +57,9 @@ def translate_model(
             walker.faults.append(Fault(f"the output {quote(name)}", "only tensors are supported", ""))
     if walker.faults:
         raise InvalidRequest(_listed(walker.faults), code="unsupported_model")
-    hints = {info.name: hint for info in graph.output if (hint := _hint(info, outputs[info.name]))}
-    return write_document(g, inputs, outputs) | {"hints": hints}
+    document = write_document(g, inputs, outputs)
+    document["hints"] |= {info.name: hint for info in graph.output if (hint := _hint(info, outputs[info.name]))}
+    return document
 
 
 def _declared_shape(info: onnx.ValueInfoProto) -> list[int | str | None] | None:

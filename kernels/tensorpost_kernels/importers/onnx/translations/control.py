@@ -7,7 +7,7 @@ from typing import Any
 from ..builder import Builder
 from ..table import translates
 from ..values import Refusal, Size, Unknown, Value
-from .structure import entries
+from .structure import entries, stacked
 
 Subgraph = Callable[..., list[Any]]
 _MOST_TURNS = 1024
@@ -35,10 +35,6 @@ def _merged(g: Builder, flags: list[Value], pair: tuple[Any, Any]) -> Value:
     return g.either(dict(zip(flags, pair, strict=True)))
 
 
-def _stacked(g: Builder, parts: Sequence[Value], axis: int) -> Any:
-    return g.op("concat", [part.unsqueeze(axis) for part in parts], axis=axis)
-
-
 def _turns(count: object) -> range:
     if not isinstance(count, int):
         raise Refusal("a loop is supported only if its number of turns is fixed in the file")
@@ -59,7 +55,7 @@ def loop(g: Builder, count: Value | None, going: Value | None = None, *state: An
         state = tuple(results[: len(state)])
         collected.append(results[len(state) :])
     _turns(len(collected))
-    return [*state, *(_stacked(g, parts, 0) for parts in zip(*collected, strict=True))]
+    return [*state, *(stacked(g, parts, 0) for parts in zip(*collected, strict=True))]
 
 
 @translates("Scan", since=9)
@@ -84,7 +80,7 @@ def scan(
         state = results[: len(state)]
         collected.append(results[len(state) :])
     outputs = settings(list(zip(*collected, strict=True)), scan_output_axes, scan_output_directions)
-    return [*state, *(_stacked(g, parts[:: -1 if backwards else 1], axis) for parts, axis, backwards in outputs)]
+    return [*state, *(stacked(g, parts[:: -1 if backwards else 1], axis) for parts, axis, backwards in outputs)]
 
 
 @translates("SequenceConstruct", "SequenceEmpty")
@@ -110,7 +106,7 @@ def sequence_length(g: Builder, sequence: list[Value]) -> Value:
 
 @translates("ConcatFromSequence")
 def concat_from_sequence(g: Builder, sequence: list[Value], *, axis: int, new_axis: int = 0) -> Any:
-    return _stacked(g, sequence, axis) if new_axis else g.op("concat", sequence, axis=axis)
+    return stacked(g, sequence, axis) if new_axis else g.op("concat", sequence, axis=axis)
 
 
 @translates("SplitToSequence")

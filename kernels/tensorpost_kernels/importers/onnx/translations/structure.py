@@ -113,6 +113,10 @@ def concat(g: Builder, *parts: Value, axis: int) -> Any:
     return next((result.shaped([None] * part.rank) for part in kept if part.dims is not None), result)
 
 
+def stacked(g: Builder, parts: Sequence[Value], axis: int) -> Any:
+    return concat(g, *(part.unsqueeze(axis) for part in parts), axis=axis)
+
+
 @translates("Split")
 def split(g: Builder, x: Value, split: Sizes | None = None, *, axis: int = 0, num_outputs: int = 0) -> Any:
     count = len(g.wanted)
