@@ -74,8 +74,8 @@ class Attribute:
 
     def _read_item(self, value: object, field: str, names: bool) -> Any:
         kind = self.type.removesuffix("[]")
-        if kind == "dim" and names and isinstance(value, str):
-            return Symbol(value)
+        if kind == "dim" and names and isinstance(value, str | Symbol):
+            return Symbol(value) if isinstance(value, str) else value
         item = str(value) if kind == "string" and self.choices else _READERS[kind](value, field)
         if not self.choices:
             return item

@@ -13,6 +13,7 @@ from ..core.registry import operator
 from ..core.shapes import require_shape
 from .types import Float, wide
 
+_LOGISTIC_IS_ONE, _GELU_GATE_IS_ONE = 40, 8  # from here on, even in float64
 _ERFC_CHUNK = 16_384  # other threads get the interpreter between chunks
 
 
@@ -103,3 +104,58 @@ def gelu(x: Float, *, approximate: bool = False) -> Float:
 def _(x: Array, chip: Chip) -> Bound:
     # Kernels form 1 + erf or 1 + tanh, whose error is a few units of 1 however small the sum is.
     return Bound(chip.steps(8, x), few_ulp=True)
+
+
+@operator(aliases=["paddle.silu_grad"], output="x_grad", example={"x": [-1.0, 0, 2], "out_grad": [1, 1, 1]})
+def silu_grad(x: Float, out_grad: Float) -> Float:
+    """The gradient of `silu`: `out_grad * s * (1 + x * (1 - s))`, where `s = sigmoid(x)`.
+
+    An infinite `x` gives NaN, as in PyTorch.
+    """
+    x = wide(x)
+    return np.asarray(out_grad * (_logistic(x) * (1 + x * _logistic(-x))))
+
+
+@silu_grad.accuracy
+def _(x: Array, out_grad: Array, chip: Chip) -> Bound:
+    # Kernels form 1 - s, whose error is a unit of 1 until s is exactly 1.
+    slope = _logistic(x) * (1 + np.abs(np.minimum(x, _LOGISTIC_IS_ONE)))
+    flushed = smallest_normal(chip.working) * np.abs(x) * (x < -1)
+    return Bound(chip.steps(8, slope * out_grad) + np.abs(flushed * out_grad))
+
+
+@operator(aliases=["paddle.gelu_grad"], output="x_grad", example={"x": [-1.0, 0, 2], "out_grad": [1, 1, 1]})
+def gelu_grad(x: Float, out_grad: Float, *, approximate: bool = False) -> Float:
+    """The gradient of `gelu`: `out_grad` times its slope at `x`.
+
+    An infinite `x` gives NaN, as in PyTorch.
+    """
+    x = wide(x)
+    if approximate:
+        inner = math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)
+        gate = _logistic(inner)
+        density = gate * _logistic(-inner) * math.sqrt(8 / math.pi) * (1 + 3 * 0.044715 * x * x)
+    else:
+        gate, density = _erfc(np.asarray(-x * math.sqrt(0.5))) / 2, np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+    return np.asarray(out_grad * (gate + x * density))
+
+
+@gelu_grad.accuracy
+def _(x: Array, out_grad: Array, approximate: bool, chip: Chip) -> Bound:
+    # Kernels form 1 - tanh^2, whose error is a few units of 1 until tanh is exactly 1. A cubic multiplies it.
+    size = np.minimum(np.abs(x), _GELU_GATE_IS_ONE) * approximate
+    cancelled = 8 * chip.unit * size * (1 + 0.134 * size * size) / 2
+    return Bound(chip.steps(8, out_grad) + np.abs(cancelled * out_grad))
+
+
+@silu_grad.shape
+@gelu_grad.shape
+def _(x: Spec, out_grad: Spec) -> Shape:
+    require_shape("out_grad", out_grad, x.shape, "that of x")
+    return x.shape
+
+
+@silu_grad.cases
+@gelu_grad.cases
+def _(draw: Draw) -> None:
+    draw.tensor("out_grad", draw.tensor("x", draw.dims()), "finite")

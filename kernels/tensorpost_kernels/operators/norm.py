@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tensorpost_tensors.dims import Shape, Spec, differ, product
-from tensorpost_tensors.dtypes import Array
+from tensorpost_tensors.dtypes import HALVES, Array, DType, convert
 
 from ..core.accuracy import Bound, Chip
 from ..core.draws import Draw
@@ -15,7 +15,7 @@ from ..core.shapes import axis_within, bad_attribute, bad_input, require_rank, r
 from .types import Float, Parameter, Working, wide
 
 
-def _rows(x: Array, begin_norm_axis: int) -> Array:
+def group_rows(x: Array, begin_norm_axis: int) -> Array:
     """Each group as one row."""
     return wide(x).reshape(math.prod(x.shape[:begin_norm_axis]), math.prod(x.shape[begin_norm_axis:]))
 
@@ -60,7 +60,7 @@ def layer_norm(
 
     `scale` and `bias` have shape `[K]`, however many axes a group spans. `epsilon` is from 0 to 0.001, as in Paddle.
     """
-    rows = _rows(x, begin_norm_axis)
+    rows = group_rows(x, begin_norm_axis)
     mean = rows.mean(1, keepdims=True)
     # Two passes, because the one-pass variance cancels when the mean is large.
     centred = rows - mean
@@ -71,7 +71,9 @@ def layer_norm(
 
 
 @layer_norm.shape
-def _(x: Spec, scale: Spec | None, bias: Spec | None, begin_norm_axis: int, epsilon: float) -> dict[str, Shape]:
+def layer_norm_shapes(
+    x: Spec, scale: Spec | None, bias: Spec | None, begin_norm_axis: int, epsilon: float
+) -> dict[str, Shape]:
     require_rank("x", x, 2, or_more=True)
     if not 1 <= begin_norm_axis < x.ndim:
         detail = f"begin_norm_axis must be from 1 to {x.ndim - 1} for x {list(x.shape)}, but is {begin_norm_axis}."
@@ -84,33 +86,57 @@ def _(x: Spec, scale: Spec | None, bias: Spec | None, begin_norm_axis: int, epsi
     return {"y": x.shape, "mean": x.shape[:begin_norm_axis], "variance": x.shape[:begin_norm_axis]}
 
 
-def _normal_bound(centred: Array, shift: Array, square: Array, square_error: Array, chip: Chip) -> Bound:
-    """The bound of `centred / sqrt(square)`, where `centred` may be off by `shift` and `square` by `square_error`."""
-    exact, most = (1 / np.sqrt(np.maximum(value, 0))[:, None] for value in (square, square - square_error))
-    error = shift[:, None] * most + np.abs(centred) * (most - exact) + chip.steps(8, centred * exact)
-    return Bound(error, term=np.abs(centred) * exact / (2 * centred.shape[1]))
+class Normalised(NamedTuple):
+    """Rows as a norm leaves them before its scale, and how far a sound kernel's figures for each may be off."""
+
+    normal: Array
+    inverse: Array  # of the root by which a row is divided
+    inverse_error: Array
+    shift: Array  # the error of the mean
+    variance_error: Array
+
+    @classmethod
+    def of(cls, rows: Array, epsilon: float, chip: Chip, *, centre: bool) -> "Normalised":
+        mean = rows.mean(1) if centre else np.zeros(len(rows))
+        shift = chip.mean(rows).error + chip.steps(3, mean) if centre else mean
+        centred = rows - mean[:, None]
+        variance = np.square(centred).mean(1)
+        error = chip.mean(np.square(centred)).error + chip.steps(6 if centre else 4, variance)
+        # A wrong mean adds its square. Welford's running mean is wrong by another amount at each step, which adds more.
+        error += shift * (shift + np.sqrt(variance) / 2)
+        exact, most = (1 / np.sqrt(value + epsilon)[:, None] for value in (variance, np.maximum(variance - error, 0)))
+        return cls(centred * exact, exact, most - exact, shift[:, None], error)
+
+    def bound(self, chip: Chip) -> Bound:
+        size = np.abs(self.normal)
+        error = self.shift * (self.inverse + self.inverse_error) + size * (self.inverse_error / self.inverse)
+        return Bound(error + chip.steps(8, size), term=size / (2 * size.shape[1]))
+
+    def stored_bound(self, dtype: DType, chip: Chip) -> Bound:
+        """As `bound`, if the kernel may round to `dtype` here, as Llama's norm and ONNX's do before their scale."""
+        bound = self.bound(chip)
+        if dtype not in HALVES:
+            return bound
+        # The rounding that can really happen is often far less than half an ULP, and leaves less room for a fault.
+        low, high = (wide(convert(self.normal + side * bound.error, dtype)) for side in (-1, 1))
+        return bound._replace(error=np.maximum(bound.error, np.maximum(self.normal - low, high - self.normal)))
 
 
 @layer_norm.accuracy
 def _(
     x: Array, scale: Array | None, bias: Array | None, begin_norm_axis: int, epsilon: float, chip: Chip
 ) -> dict[str, Bound]:
-    rows = _rows(x, begin_norm_axis)
-    mean, mean_bound = rows.mean(1), chip.mean(rows)
-    centred, shift = rows - mean[:, None], mean_bound.error + chip.steps(3, mean)
-    variance, variance_bound = np.square(centred).mean(1), chip.mean(np.square(centred))
-    # A wrong mean adds its square. Welford's running mean is wrong by another amount at each step, which adds more.
-    variance_error = variance_bound.error + chip.steps(6, variance) + shift * (shift + np.sqrt(variance) / 2)
-    normal = _normal_bound(centred, shift, variance + epsilon, np.minimum(variance_error, variance), chip)
-    y = normal.mapped(lambda error: np.abs(_affine(error, scale)))
+    rows = group_rows(x, begin_norm_axis)
+    normalised = Normalised.of(rows, epsilon, chip, centre=True)
+    y = normalised.bound(chip).mapped(lambda error: np.abs(_affine(error, scale)))
     return {
         "y": y._replace(error=y.error + (0 if bias is None else chip.steps(2, bias)), relative=chip.unit),
-        "mean": mean_bound,
-        "variance": variance_bound._replace(error=variance_error, relative=0),
+        "mean": chip.mean(rows),
+        "variance": Bound(normalised.variance_error, term=chip.mean(np.square(rows - rows.mean(1)[:, None])).term),
     }
 
 
-def _draw_group(draw: Draw, least_axis: int) -> int:
+def draw_group(draw: Draw, least_axis: int) -> int:
     """Draw `x` and the attributes, and return the size of a group."""
     dims = draw.dims(least_axis + 1)
     shape = draw.tensor("x", (*dims[:-1], draw.given("scale", 0, dims[-1])))
@@ -121,7 +147,7 @@ def _draw_group(draw: Draw, least_axis: int) -> int:
 
 @layer_norm.cases
 def _(draw: Draw) -> None:
-    group = _draw_group(draw, 1)
+    group = draw_group(draw, 1)
     for name in filter(draw.has, ["scale", "bias"]):
         draw.tensor(name, (group,), "finite")
 
@@ -134,14 +160,15 @@ def _(draw: Draw) -> None:
 def rms_norm(x: Float, scale: Parameter | None = None, *, epsilon: float = 1e-5, begin_norm_axis: int = -1) -> Float:
     """`x / sqrt(mean(x^2) + epsilon) * scale`, with the mean taken over all axes from `begin_norm_axis` on.
 
-    `scale` has the shape of those axes, or is flat.
+    `scale` has the shape of those axes, or is flat. A kernel may round to the dtype of `x` before it scales, as Llama's
+    does, and still pass.
     """
-    rows = _rows(x, begin_norm_axis)
+    rows = group_rows(x, begin_norm_axis)
     return _affine(rows / np.sqrt(np.square(rows).mean(1, keepdims=True) + epsilon), scale).reshape(x.shape)
 
 
 @rms_norm.shape
-def _(x: Spec, scale: Spec | None, epsilon: float, begin_norm_axis: int) -> Shape:
+def rms_norm_shape(x: Spec, scale: Spec | None, epsilon: float, begin_norm_axis: int) -> Shape:
     axis = axis_within("begin_norm_axis", begin_norm_axis, x.ndim)
     _require_epsilon(epsilon)
     _require_group(x, axis)
@@ -151,17 +178,18 @@ def _(x: Spec, scale: Spec | None, epsilon: float, begin_norm_axis: int) -> Shap
 
 
 @rms_norm.accuracy
-def _(x: Array, scale: Array | None, epsilon: float, begin_norm_axis: int, chip: Chip) -> Bound:
-    rows = _rows(x, begin_norm_axis)
-    square = np.square(rows).mean(1)
-    square_error = np.minimum(chip.mean(np.square(rows)).error + chip.steps(4, square), square)
-    normal = _normal_bound(rows, np.zeros(len(rows)), square + epsilon, square_error, chip)
-    return normal.mapped(lambda error: np.abs(_affine(error, scale)))
+def rms_norm_bound(
+    x: Array, scale: Array | None, epsilon: float, begin_norm_axis: int, dtypes: dict[str, DType], chip: Chip
+) -> Bound:
+    normalised = Normalised.of(group_rows(x, begin_norm_axis), epsilon, chip, centre=False)
+    if scale is None:
+        return normalised.bound(chip)
+    return normalised.stored_bound(dtypes["x"], chip).mapped(lambda error: np.abs(_affine(error, scale)))
 
 
 @rms_norm.cases
 def _(draw: Draw) -> None:
-    group = _draw_group(draw, 0)
+    group = draw_group(draw, 0)
     if draw.has("scale"):
         draw.tensor("scale", (group,), "finite")
 

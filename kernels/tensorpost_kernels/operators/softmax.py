@@ -8,7 +8,7 @@ from tensorpost_tensors.dims import Shape, Spec, differ
 from tensorpost_tensors.dtypes import Array
 
 from ..core.accuracy import Bound, Chip, smallest_normal
-from ..core.draws import Draw, Sizes, Values, whole_numbers
+from ..core.draws import Draw, Fill, Sizes, Values, whole_numbers
 from ..core.registry import operator
 from ..core.shapes import axis_within, bad_input, require_indices, require_rank, require_shape, with_dim
 from .types import Float, Integer, wide
@@ -62,6 +62,46 @@ def _(x: Array, axis: int, chip: Chip) -> Bound:
 @softmax.cases
 def _(draw: Draw) -> None:
     draw.attr("axis", -1, -1, draw.between(0, len(draw.tensor("x", draw.dims())) - 1))
+
+
+@operator(aliases=["paddle.softmax_grad"], output="x_grad", example={"out": [0.25, 0.75], "out_grad": [1, 0]})
+def softmax_grad(out: Float, out_grad: Float, *, axis: int = -1) -> Float:
+    """The gradient of `softmax`: `out * (out_grad - sum(out * out_grad))` along `axis`.
+
+    `out` is the forward result.
+    """
+    products = np.atleast_1d(wide(out) * out_grad)
+    return np.reshape(out * (out_grad - _row_sums(products, axis)), out.shape)
+
+
+@softmax_grad.shape
+def _(out: Spec, out_grad: Spec, axis: int) -> Shape:
+    axis_within("axis", axis, max(out.ndim, 1))
+    require_shape("out_grad", out_grad, out.shape, "that of out")
+    return out.shape
+
+
+@softmax_grad.accuracy
+def _(out: Array, out_grad: Array, axis: int, chip: Chip) -> Bound:
+    products = np.atleast_1d(out * out_grad)
+    summing = chip.sum(np.moveaxis(products, axis, -1)).mapped(lambda each: np.abs(out) * np.expand_dims(each, axis))
+    rounding = chip.steps(3, np.abs(products) + np.abs(out * _row_sums(products, axis)))
+    return summing._replace(error=summing.error + rounding)
+
+
+def _probabilities(axis: int) -> Fill:
+    def fill(rng: np.random.Generator, shape: Sizes, inputs: object) -> Array:
+        powers = np.atleast_1d(np.exp(2 * rng.standard_normal(shape)))
+        return np.reshape(powers / _row_sums(powers, axis), shape)
+
+    return fill
+
+
+@softmax_grad.cases
+def _(draw: Draw) -> None:
+    shape = draw.dims()
+    axis = draw.attr("axis", -1, -1, draw.between(0, len(shape) - 1))
+    draw.tensor("out_grad", draw.tensor("out", shape, _probabilities(axis)), "finite")
 
 
 def _classes(label: Array, scores: Array, axis: int, ignore_index: int) -> tuple[Array, Array]:

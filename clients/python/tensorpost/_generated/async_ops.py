@@ -51,6 +51,30 @@ class AsyncOps:
         got = await self._call("add", {"x": x, "y": y}, {}, backend)
         return got["out"]
 
+    async def add_rms_norm(
+        self,
+        x: TensorLike,
+        residual: TensorLike,
+        scale: TensorLike | None = None,
+        *,
+        epsilon: float = 1e-05,
+        begin_norm_axis: int = -1,
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+    ) -> results.AddRmsNorm[Array]:
+        """`sum = x + residual`, and `out = rms_norm(sum, scale)`.
+
+        Here the norm reads the sum before it is rounded. A kernel that reads it afterwards passes too.
+        """
+        got = await self._call(
+            "add_rms_norm",
+            {"x": x, "residual": residual, "scale": scale},
+            {"epsilon": epsilon, "begin_norm_axis": begin_norm_axis},
+            backend,
+            outputs,
+        )
+        return results.AddRmsNorm(got.get("out"), got.get("sum"))
+
     async def arange(
         self,
         *,
@@ -951,6 +975,21 @@ class AsyncOps:
         got = await self._call("gelu", {"x": x}, {"approximate": approximate}, backend)
         return got["out"]
 
+    async def gelu_grad(
+        self,
+        x: TensorLike,
+        out_grad: TensorLike,
+        *,
+        approximate: bool = False,
+        backend: str = "auto",
+    ) -> Array:
+        """The gradient of `gelu`: `out_grad` times its slope at `x`.
+
+        An infinite `x` gives NaN, as in PyTorch.
+        """
+        got = await self._call("gelu_grad", {"x": x, "out_grad": out_grad}, {"approximate": approximate}, backend)
+        return got["x_grad"]
+
     async def greater(
         self,
         x: TensorLike,
@@ -1067,6 +1106,36 @@ class AsyncOps:
             outputs,
         )
         return results.LayerNorm(got.get("y"), got.get("mean"), got.get("variance"))
+
+    async def layer_norm_grad(
+        self,
+        x: TensorLike,
+        y_grad: TensorLike,
+        scale: TensorLike | None = None,
+        bias: TensorLike | None = None,
+        *,
+        begin_norm_axis: int = 1,
+        epsilon: float = 1e-05,
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+    ) -> results.LayerNormGrad[Array]:
+        """The gradients of `layer_norm`.
+
+        With `n` the normalised `x`, `g = y_grad * scale`, and the means taken over each group:
+
+            x_grad = (g - mean(g) - n * mean(g * n)) / sqrt(variance + epsilon)
+            scale_grad = sum over the groups of y_grad * n        bias_grad = sum over the groups of y_grad
+
+        `scale_grad` and `bias_grad` exist where `scale` and `bias` are given, and have their dtypes.
+        """
+        got = await self._call(
+            "layer_norm_grad",
+            {"x": x, "y_grad": y_grad, "scale": scale, "bias": bias},
+            {"begin_norm_axis": begin_norm_axis, "epsilon": epsilon},
+            backend,
+            outputs,
+        )
+        return results.LayerNormGrad(got.get("x_grad"), got.get("scale_grad"), got.get("bias_grad"))
 
     async def less(
         self,
@@ -1202,6 +1271,31 @@ class AsyncOps:
             backend,
         )
         return got["out"]
+
+    async def matmul_grad(
+        self,
+        x: TensorLike,
+        y: TensorLike,
+        out_grad: TensorLike,
+        *,
+        transpose_x: bool = False,
+        transpose_y: bool = False,
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+    ) -> results.MatmulGrad[Array]:
+        """The gradients of `matmul`: `x_grad = out_grad @ y^T` and `y_grad = x^T @ out_grad`.
+
+        Each has the shape of its input, so it is summed over the axes along which that was broadcast, and transposed if
+        that was.
+        """
+        got = await self._call(
+            "matmul_grad",
+            {"x": x, "y": y, "out_grad": out_grad},
+            {"transpose_x": transpose_x, "transpose_y": transpose_y},
+            backend,
+            outputs,
+        )
+        return results.MatmulGrad(got.get("x_grad"), got.get("y_grad"))
 
     async def matmul_with_flatten(
         self,
@@ -2000,7 +2094,8 @@ class AsyncOps:
     ) -> Array:
         """`x / sqrt(mean(x^2) + epsilon) * scale`, with the mean taken over all axes from `begin_norm_axis` on.
 
-        `scale` has the shape of those axes, or is flat.
+        `scale` has the shape of those axes, or is flat. A kernel may round to the dtype of `x` before it scales, as Llama's
+        does, and still pass.
         """
         got = await self._call(
             "rms_norm",
@@ -2009,6 +2104,35 @@ class AsyncOps:
             backend,
         )
         return got["out"]
+
+    async def rms_norm_grad(
+        self,
+        x: TensorLike,
+        out_grad: TensorLike,
+        scale: TensorLike | None = None,
+        *,
+        epsilon: float = 1e-05,
+        begin_norm_axis: int = -1,
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+    ) -> results.RmsNormGrad[Array]:
+        """The gradients of `rms_norm`.
+
+        With `n` the normalised `x`, `g = out_grad * scale`, and the means taken over each group:
+
+            x_grad = (g - n * mean(g * n)) / sqrt(mean(x^2) + epsilon)
+            scale_grad = sum over the groups of out_grad * n
+
+        `scale_grad` exists where `scale` is given, and has its dtype and shape.
+        """
+        got = await self._call(
+            "rms_norm_grad",
+            {"x": x, "out_grad": out_grad, "scale": scale},
+            {"epsilon": epsilon, "begin_norm_axis": begin_norm_axis},
+            backend,
+            outputs,
+        )
+        return results.RmsNormGrad(got.get("x_grad"), got.get("scale_grad"))
 
     async def rnn(
         self,
@@ -2108,6 +2232,40 @@ class AsyncOps:
         The result is still a float. It keeps the sign of `x`, also when it is zero.
         """
         got = await self._call("round", {"x": x}, {}, backend)
+        return got["out"]
+
+    async def scaled_matmul(
+        self,
+        x: TensorLike,
+        y: TensorLike,
+        x_scale: TensorLike | None = None,
+        y_scale: TensorLike | None = None,
+        y_zero_point: TensorLike | None = None,
+        global_scale: TensorLike | None = None,
+        bias: TensorLike | None = None,
+        *,
+        x_block: Sequence[int] = (),
+        y_block: Sequence[int] = (),
+        transpose_y: bool = False,
+        out_dtype: DTypeLike = "float32",
+        backend: str = "auto",
+    ) -> Array:
+        """The matrix product of quantised factors, which may differ in dtype.
+
+            out = global_scale * (x * x_scale) @ ((y - y_zero_point) * y_scale) + bias
+
+        `x` is `[..., M, K]`. `y` is `[..., K, N]`, or `[..., N, K]` with `transpose_y`. Leading axes broadcast, and so does
+        `bias`. `x_block` and `y_block` give sizes for the last axes of a factor as it is stored, and each scale or zero point
+        then serves one such block. Without a block they broadcast to their factor.
+
+        This covers FP8, MX and NVFP4 products, 8-bit and 4-bit weights, and 16-bit factors with a float32 result.
+        """
+        got = await self._call(
+            "scaled_matmul",
+            {"x": x, "y": y, "x_scale": x_scale, "y_scale": y_scale, "y_zero_point": y_zero_point, "global_scale": global_scale, "bias": bias},
+            {"x_block": x_block, "y_block": y_block, "transpose_y": transpose_y, "out_dtype": out_dtype},
+            backend,
+        )
         return got["out"]
 
     async def scatter_elements(
@@ -2236,6 +2394,14 @@ class AsyncOps:
         got = await self._call("silu", {"x": x}, {}, backend)
         return got["out"]
 
+    async def silu_grad(self, x: TensorLike, out_grad: TensorLike, *, backend: str = "auto") -> Array:
+        """The gradient of `silu`: `out_grad * s * (1 + x * (1 - s))`, where `s = sigmoid(x)`.
+
+        An infinite `x` gives NaN, as in PyTorch.
+        """
+        got = await self._call("silu_grad", {"x": x, "out_grad": out_grad}, {}, backend)
+        return got["x_grad"]
+
     async def sin(self, x: TensorLike, *, backend: str = "auto") -> Array:
         """The sine of `x` in radians.
 
@@ -2307,6 +2473,21 @@ class AsyncOps:
         """
         got = await self._call("softmax", {"x": x}, {"axis": axis}, backend)
         return got["out"]
+
+    async def softmax_grad(
+        self,
+        out: TensorLike,
+        out_grad: TensorLike,
+        *,
+        axis: int = -1,
+        backend: str = "auto",
+    ) -> Array:
+        """The gradient of `softmax`: `out * (out_grad - sum(out * out_grad))` along `axis`.
+
+        `out` is the forward result.
+        """
+        got = await self._call("softmax_grad", {"out": out, "out_grad": out_grad}, {"axis": axis}, backend)
+        return got["x_grad"]
 
     async def softmax_with_cross_entropy(
         self,

@@ -49,6 +49,27 @@ class ProgramOps:
         got = self._call("add", {"x": x, "y": y}, {}, {"out": None})
         return got["out"]
 
+    def add_rms_norm(
+        self,
+        x: Value | TensorLike,
+        residual: Value | TensorLike,
+        scale: Value | TensorLike | None = None,
+        *,
+        epsilon: float = 1e-05,
+        begin_norm_axis: int = -1,
+    ) -> results.AddRmsNorm[Value]:
+        """`sum = x + residual`, and `out = rms_norm(sum, scale)`.
+
+        Here the norm reads the sum before it is rounded. A kernel that reads it afterwards passes too.
+        """
+        got = self._call(
+            "add_rms_norm",
+            {"x": x, "residual": residual, "scale": scale},
+            {"epsilon": epsilon, "begin_norm_axis": begin_norm_axis},
+            {"out": None, "sum": None},
+        )
+        return results.AddRmsNorm(got.get("out"), got.get("sum"))
+
     def arange(self, *, start: float = 0, stop: float, step: float = 1, out_dtype: DTypeLike = "int64") -> Value:
         """The vector `start`, `start + step`, `start + 2 * step`, ... up to but not including `stop`.
 
@@ -862,6 +883,14 @@ class ProgramOps:
         got = self._call("gelu", {"x": x}, {"approximate": approximate}, {"out": None})
         return got["out"]
 
+    def gelu_grad(self, x: Value | TensorLike, out_grad: Value | TensorLike, *, approximate: bool = False) -> Value:
+        """The gradient of `gelu`: `out_grad` times its slope at `x`.
+
+        An infinite `x` gives NaN, as in PyTorch.
+        """
+        got = self._call("gelu_grad", {"x": x, "out_grad": out_grad}, {"approximate": approximate}, {"x_grad": None})
+        return got["x_grad"]
+
     def greater(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
         """`x > y`, with broadcasting.
 
@@ -964,6 +993,33 @@ class ProgramOps:
             {"y": None, "mean": None, "variance": None},
         )
         return results.LayerNorm(got.get("y"), got.get("mean"), got.get("variance"))
+
+    def layer_norm_grad(
+        self,
+        x: Value | TensorLike,
+        y_grad: Value | TensorLike,
+        scale: Value | TensorLike | None = None,
+        bias: Value | TensorLike | None = None,
+        *,
+        begin_norm_axis: int = 1,
+        epsilon: float = 1e-05,
+    ) -> results.LayerNormGrad[Value]:
+        """The gradients of `layer_norm`.
+
+        With `n` the normalised `x`, `g = y_grad * scale`, and the means taken over each group:
+
+            x_grad = (g - mean(g) - n * mean(g * n)) / sqrt(variance + epsilon)
+            scale_grad = sum over the groups of y_grad * n        bias_grad = sum over the groups of y_grad
+
+        `scale_grad` and `bias_grad` exist where `scale` and `bias` are given, and have their dtypes.
+        """
+        got = self._call(
+            "layer_norm_grad",
+            {"x": x, "y_grad": y_grad, "scale": scale, "bias": bias},
+            {"begin_norm_axis": begin_norm_axis, "epsilon": epsilon},
+            {"x_grad": None, "scale_grad": None, "bias_grad": None},
+        )
+        return results.LayerNormGrad(got.get("x_grad"), got.get("scale_grad"), got.get("bias_grad"))
 
     def less(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
         """`x < y`, with broadcasting.
@@ -1074,6 +1130,28 @@ class ProgramOps:
             {"out": None},
         )
         return got["out"]
+
+    def matmul_grad(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        transpose_x: bool = False,
+        transpose_y: bool = False,
+    ) -> results.MatmulGrad[Value]:
+        """The gradients of `matmul`: `x_grad = out_grad @ y^T` and `y_grad = x^T @ out_grad`.
+
+        Each has the shape of its input, so it is summed over the axes along which that was broadcast, and transposed if
+        that was.
+        """
+        got = self._call(
+            "matmul_grad",
+            {"x": x, "y": y, "out_grad": out_grad},
+            {"transpose_x": transpose_x, "transpose_y": transpose_y},
+            {"x_grad": None, "y_grad": None},
+        )
+        return results.MatmulGrad(got.get("x_grad"), got.get("y_grad"))
 
     def matmul_with_flatten(
         self,
@@ -1822,7 +1900,8 @@ class ProgramOps:
     ) -> Value:
         """`x / sqrt(mean(x^2) + epsilon) * scale`, with the mean taken over all axes from `begin_norm_axis` on.
 
-        `scale` has the shape of those axes, or is flat.
+        `scale` has the shape of those axes, or is flat. A kernel may round to the dtype of `x` before it scales, as Llama's
+        does, and still pass.
         """
         got = self._call(
             "rms_norm",
@@ -1831,6 +1910,32 @@ class ProgramOps:
             {"out": None},
         )
         return got["out"]
+
+    def rms_norm_grad(
+        self,
+        x: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        scale: Value | TensorLike | None = None,
+        *,
+        epsilon: float = 1e-05,
+        begin_norm_axis: int = -1,
+    ) -> results.RmsNormGrad[Value]:
+        """The gradients of `rms_norm`.
+
+        With `n` the normalised `x`, `g = out_grad * scale`, and the means taken over each group:
+
+            x_grad = (g - n * mean(g * n)) / sqrt(mean(x^2) + epsilon)
+            scale_grad = sum over the groups of out_grad * n
+
+        `scale_grad` exists where `scale` is given, and has its dtype and shape.
+        """
+        got = self._call(
+            "rms_norm_grad",
+            {"x": x, "out_grad": out_grad, "scale": scale},
+            {"epsilon": epsilon, "begin_norm_axis": begin_norm_axis},
+            {"x_grad": None, "scale_grad": None},
+        )
+        return results.RmsNormGrad(got.get("x_grad"), got.get("scale_grad"))
 
     def rnn(
         self,
@@ -1925,6 +2030,39 @@ class ProgramOps:
         The result is still a float. It keeps the sign of `x`, also when it is zero.
         """
         got = self._call("round", {"x": x}, {}, {"out": None})
+        return got["out"]
+
+    def scaled_matmul(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        x_scale: Value | TensorLike | None = None,
+        y_scale: Value | TensorLike | None = None,
+        y_zero_point: Value | TensorLike | None = None,
+        global_scale: Value | TensorLike | None = None,
+        bias: Value | TensorLike | None = None,
+        *,
+        x_block: Sequence[int] = (),
+        y_block: Sequence[int] = (),
+        transpose_y: bool = False,
+        out_dtype: DTypeLike = "float32",
+    ) -> Value:
+        """The matrix product of quantised factors, which may differ in dtype.
+
+            out = global_scale * (x * x_scale) @ ((y - y_zero_point) * y_scale) + bias
+
+        `x` is `[..., M, K]`. `y` is `[..., K, N]`, or `[..., N, K]` with `transpose_y`. Leading axes broadcast, and so does
+        `bias`. `x_block` and `y_block` give sizes for the last axes of a factor as it is stored, and each scale or zero point
+        then serves one such block. Without a block they broadcast to their factor.
+
+        This covers FP8, MX and NVFP4 products, 8-bit and 4-bit weights, and 16-bit factors with a float32 result.
+        """
+        got = self._call(
+            "scaled_matmul",
+            {"x": x, "y": y, "x_scale": x_scale, "y_scale": y_scale, "y_zero_point": y_zero_point, "global_scale": global_scale, "bias": bias},
+            {"x_block": x_block, "y_block": y_block, "transpose_y": transpose_y, "out_dtype": out_dtype},
+            {"out": None},
+        )
         return got["out"]
 
     def scatter_elements(
@@ -2048,6 +2186,14 @@ class ProgramOps:
         got = self._call("silu", {"x": x}, {}, {"out": None})
         return got["out"]
 
+    def silu_grad(self, x: Value | TensorLike, out_grad: Value | TensorLike) -> Value:
+        """The gradient of `silu`: `out_grad * s * (1 + x * (1 - s))`, where `s = sigmoid(x)`.
+
+        An infinite `x` gives NaN, as in PyTorch.
+        """
+        got = self._call("silu_grad", {"x": x, "out_grad": out_grad}, {}, {"x_grad": None})
+        return got["x_grad"]
+
     def sin(self, x: Value | TensorLike) -> Value:
         """The sine of `x` in radians.
 
@@ -2117,6 +2263,14 @@ class ProgramOps:
         """
         got = self._call("softmax", {"x": x}, {"axis": axis}, {"out": None})
         return got["out"]
+
+    def softmax_grad(self, out: Value | TensorLike, out_grad: Value | TensorLike, *, axis: int = -1) -> Value:
+        """The gradient of `softmax`: `out * (out_grad - sum(out * out_grad))` along `axis`.
+
+        `out` is the forward result.
+        """
+        got = self._call("softmax_grad", {"out": out, "out_grad": out_grad}, {"axis": axis}, {"x_grad": None})
+        return got["x_grad"]
 
     def softmax_with_cross_entropy(
         self,

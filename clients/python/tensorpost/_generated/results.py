@@ -6,6 +6,11 @@ from typing import Generic, NamedTuple, TypeVar
 T = TypeVar("T")
 
 
+class AddRmsNorm(NamedTuple, Generic[T]):
+    out: T
+    sum: T
+
+
 class Attention(NamedTuple, Generic[T]):
     out: T
     lse: T
@@ -54,10 +59,21 @@ class LayerNorm(NamedTuple, Generic[T]):
     variance: T
 
 
+class LayerNormGrad(NamedTuple, Generic[T]):
+    x_grad: T
+    scale_grad: T | None
+    bias_grad: T | None
+
+
 class Lstm(NamedTuple, Generic[T]):
     out: T
     last_hidden: T
     last_cell: T
+
+
+class MatmulGrad(NamedTuple, Generic[T]):
+    x_grad: T
+    y_grad: T
 
 
 class MatmulWithFlattenGrad(NamedTuple, Generic[T]):
@@ -83,6 +99,11 @@ class PriorBox(NamedTuple, Generic[T]):
 class Reshape2(NamedTuple, Generic[T]):
     out: T
     xshape: T
+
+
+class RmsNormGrad(NamedTuple, Generic[T]):
+    x_grad: T
+    scale_grad: T | None
 
 
 class Rnn(NamedTuple, Generic[T]):
