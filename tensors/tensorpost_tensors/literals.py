@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .dims import MAX_RANK, Spec
-from .dtypes import FLOATS, LIMITS, NARROW_FLOATS, NUMPY, Array, DType, convert
+from .dtypes import FLOATS, HALVES, LIMITS, NARROW_FLOATS, NUMPY, Array, DType, convert, widen
 from .errors import InvalidRequest, quote
 
 # What bare values become when nothing else decides, narrowest first.
@@ -29,6 +29,19 @@ class Bare:
     @property
     def spec(self) -> Spec:
         return Spec(self.written_as, self.shape)
+
+    @property
+    def beyond(self) -> tuple[DType, ...]:
+        """The 16-bit floats that would turn one of these numbers into infinity or zero, as float32 does not."""
+        magnitudes = [abs(value) for value in self.values if value]
+        if not magnitudes or (min(magnitudes) >= 2.0**-24 and max(magnitudes) <= LIMITS["float16"][1]):
+            return ()
+
+        def kept(dtype: DType) -> Array:
+            rounded = widen(_floats(magnitudes, dtype))
+            return np.asarray(np.isfinite(rounded) & (rounded != 0))
+
+        return tuple(dtype for dtype in HALVES if (kept("float32") & ~kept(dtype)).any())
 
     def to_array(self, dtype: DType, field: str) -> Array:
         """Floats round once, to nearest. A value that an integer or a narrow float cannot hold is an error."""

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import Dim, Spec, check_shape
-from tensorpost_tensors.dtypes import NARROW, DType
+from tensorpost_tensors.dtypes import HALVES, NARROW, DType
 from tensorpost_tensors.errors import InvalidRequest, quote
-from tensorpost_tensors.literals import BARE_DTYPES
+from tensorpost_tensors.literals import BARE_DTYPES, Bare
+from tensorpost_tensors.values import Tensor, spec_of
 
 from .. import formats
 from .declaration import Derived, OneOf, Operator, Port
@@ -19,10 +20,23 @@ T = TypeVar("T")
 
 
 class Operand(NamedTuple):
-    """What binding needs to know of an input. If it is `bare`, the spec's dtype only says how its numbers look."""
+    """What binding needs to know of an input. If it is `bare`, the spec's dtype only says how its numbers look.
+
+    Bare numbers may be `beyond` a 16-bit float. Arithmetic then takes them as float32, since its result may well fit.
+    """
 
     spec: Spec
     bare: bool = False
+    beyond: tuple[DType, ...] = ()
+
+    @classmethod
+    def of(cls, tensor: Tensor | Bare | Spec) -> "Operand":
+        return cls(tensor.spec, True, tensor.beyond) if isinstance(tensor, Bare) else cls(spec_of(tensor))
+
+    @classmethod
+    def kept_wide(cls, spec: Spec) -> "Operand":
+        """For binding a call again, where bare numbers have already become float32 beside a 16-bit input."""
+        return cls(spec, True, HALVES)
 
 
 def each(value: T | list[T]) -> list[T]:
@@ -79,6 +93,12 @@ def bind(
         values = operator.with_groups(values)
         inputs = _bind_inputs(operator, operands, values)
         produced = _infer_outputs(operator, inputs, values)
+        if operator.is_arithmetic:
+            inputs |= {
+                name: inputs[name]._replace(dtype="float32")
+                for name, operand in operands.items()
+                if isinstance(operand, Operand) and inputs[name].dtype in operand.beyond
+            }
         wanted = _wanted(operator, produced, outputs)
     except InvalidRequest as error:
         if operator.name in error.detail.replace(".", " ").split():

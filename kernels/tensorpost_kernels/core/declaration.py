@@ -147,6 +147,12 @@ class Operator:
     def __repr__(self) -> str:
         return f"<operator {self.name}>"
 
+    @property
+    def is_arithmetic(self) -> bool:
+        """Whether it is elementwise and computes in the working type. A plugin's kernels may count on equal dtypes."""
+        is_built_in = self.reference.function.__module__.startswith("tensorpost_kernels.")
+        return is_built_in and self.widen and self.shape_rule is None
+
     def shape(self, rule: ShapeRule) -> ShapeRule:
         """Attach the shape rule, which also refuses what is invalid. Without one, all inputs broadcast together.
 
