@@ -15,7 +15,7 @@ import statistics
 import sys
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -205,25 +205,26 @@ def hostile_clients() -> Iterator[Finding]:
         )
 
 
-SCENARIOS = {run.__name__: run for run in (overload, small_calls, abandoned, sigterm, many_shapes, hostile_clients)}
+SCENARIOS = [overload, small_calls, abandoned, sigterm, many_shapes, hostile_clients]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"any of {', '.join(SCENARIOS)}; default all")
-    parser.add_argument("--write", action="store_true", help="put the table into docs/serving.md")
+def main(known: Sequence[Callable[[], Iterator[Finding]]], description: str, page: str) -> None:
+    scenarios = {run.__name__: run for run in known}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"any of {', '.join(scenarios)}; default all")
+    parser.add_argument("--write", action="store_true", help=f"put the table into docs/{page}")
     arguments = parser.parse_args()
-    if unknown := set(arguments.scenarios) - SCENARIOS.keys():
+    if unknown := set(arguments.scenarios) - scenarios.keys():
         parser.error(f"there is no scenario {unknown.pop()}")
-    findings = [finding for name in arguments.scenarios or SCENARIOS for finding in SCENARIOS[name]()]
+    findings = [finding for name in arguments.scenarios or scenarios for finding in scenarios[name]()]
     lines = table(
         ["load", "measured"], [[load, measured + ("" if holds else " (FAILS)")] for load, measured, holds in findings]
     )
     print("\n".join(lines))
     if arguments.write:
-        write_section(DOCS / "serving.md", "load", lines)
+        write_section(DOCS / page, "load", lines)
     sys.exit(not all(finding.holds for finding in findings))
 
 
 if __name__ == "__main__":
-    main()
+    main(SCENARIOS, __doc__, "serving.md")

@@ -1,13 +1,12 @@
 """ONNX models that come over HTTP. A location that a model names is only a key here, and never opened as a path."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tensorpost_kernels.importers.onnx import import_model
-from tensorpost_kernels.runtime.jobs import checkpoint
 from tensorpost_tensors.dtypes import Array
 from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
 from tensorpost_tensors.names import as_map, subfield
@@ -17,6 +16,7 @@ from ..web.bodies import Body
 from ..web.exchange import Exchange
 from .documents.programs import ModelFiles
 from .documents.schema import keys_of
+from .onnx_costs import import_bytes
 from .refs import resolve_refs
 
 Import = tuple[Callable[[], dict[str, Any]], int]
@@ -25,24 +25,14 @@ Import = tuple[Callable[[], dict[str, Any]], int]
 _KEYS = keys_of(ModelFiles)
 _MOST_FILE_BYTES = 2**31 - 1  # Protobuf's limit
 _LEAST_FOLDED_BYTES = 16 * 2**20
-_BYTES_PER_STRUCTURE_BYTE = 32
-
-# By their numbers in onnx.proto, the fields that lead to weights. None marks the bytes of the weights themselves.
-_TENSOR: dict[int, Any] = {4: None, 9: None, 10: None}
-_GRAPH: dict[int, Any] = {5: _TENSOR}
-_GRAPH[1] = {5: {5: _TENSOR, 6: _GRAPH}}
-_MODEL = {7: _GRAPH}
-_LEAST_WEIGHT_BYTES = 1024
-_MOST_DEPTH = 24
 
 
 async def import_body(exchange: Exchange, body: Body, external: Mapping[str, Sequence[Array]] = {}) -> Import:
-    """Weights are held as they came, as parsed, and as arrays. Nodes and numbers in a list take far more than that."""
-    weight_bytes = await exchange.plan(lambda: sum(_weights(memoryview(body), _MODEL)))
+    """External data counts in full, because a tensor that spans two pieces is copied."""
+    room = exchange.worker.admission.most_bytes - exchange.claim.received - exchange.claim.working
     external_bytes = sum(piece.nbytes for pieces in external.values() for piece in pieces)
-    nbytes = 2 * weight_bytes + _BYTES_PER_STRUCTURE_BYTE * (len(body) - weight_bytes) + external_bytes
-    spare_bytes = exchange.worker.admission.most_bytes - exchange.claim.received - exchange.claim.working - nbytes
-    folded_bytes = max(1, min(_LEAST_FOLDED_BYTES + weight_bytes + external_bytes, spare_bytes // 2))
+    nbytes = external_bytes + await exchange.plan(partial(import_bytes, memoryview(body), room))
+    folded_bytes = max(1, min(_LEAST_FOLDED_BYTES + len(body) + external_bytes, (room - nbytes) // 2))
     max_work = exchange.worker.settings.max_work
     work = partial(import_model, body, external=external, max_bytes=folded_bytes, max_work=max_work)
     return work, nbytes + folded_bytes
@@ -79,29 +69,3 @@ def _piece(value: object, field: str) -> Array:
         detail = f"a file is a uint8 vector, a ref to one, or a list of such pieces, but got {quote(value)}."
         raise InvalidRequest(detail, field, code="invalid_data")
     return piece
-
-
-def _weights(message: memoryview, fields: Mapping[int, Any], depth: int = 0) -> Iterator[int]:
-    """The length of each large run of weights in a Protobuf message. What cannot be read is left for the parser."""
-    position = 0
-    while position < len(message) and depth < _MOST_DEPTH:
-        checkpoint()
-        tag, position = _varint(message, position)
-        number, wire_type = divmod(tag, 8)
-        if wire_type in (1, 5):
-            position += 8 if wire_type == 1 else 4
-            continue
-        value, position = _varint(message, position)
-        if wire_type == 2:
-            part, position = message[position : position + value], position + value
-            if number in fields and len(part) >= _LEAST_WEIGHT_BYTES:
-                yield from [len(part)] if fields[number] is None else _weights(part, fields[number], depth + 1)
-
-
-def _varint(message: memoryview, position: int) -> tuple[int, int]:
-    value = 0
-    for index, byte in enumerate(message[position : position + 10]):
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return value, position + index + 1
-    return 0, len(message)

@@ -82,6 +82,7 @@ async def _made(exchange: Exchange, document: Callable[[], object], nbytes: int)
     """`nbytes` are reserved while the program is made. From then on it counts by what it holds."""
     worker = exchange.worker
     ready = await exchange.plan(partial(_ready, document), nbytes)
+    del document  # and with it the bytes of a model's file
     worker.programs.weigh(ready)
     with worker.programs.using(ready, exchange.claim):
         worker.admission.release_work(exchange.claim, nbytes)

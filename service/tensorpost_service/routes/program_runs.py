@@ -45,10 +45,9 @@ async def _find(exchange: Exchange, name: str) -> ReadyProgram | None:
 
 
 async def describe_program(exchange: Exchange, ready: ReadyProgram) -> dict[str, Any]:
-    """Its inputs, its outputs and its plan."""
     if ready.description is None:
         async with exchange.passing(ready.planners):
-            ready.description = ready.description or await exchange.plan(ready.program.describe)
+            ready.description = ready.description or await exchange.plan(ready.describe)
     return ready.description
 
 
@@ -64,11 +63,12 @@ class Run:
 
 
 async def run_program(exchange: Exchange, ready: ReadyProgram, run: Run) -> Values:
-    if not ready.has_run:
+    """The first calls of a large program go one by one, or each would reserve room to pack the same weights."""
+    if ready.unpacked_bytes > exchange.worker.admission.reserve:
         async with exchange.passing(ready.first_run):
-            if not ready.has_run:
+            if ready.unpacked_bytes:
                 results = await _run(exchange, ready, run)
-                ready.has_run = True
+                ready.unpacked_bytes = 0
                 return results
     return await _run(exchange, ready, run)
 
@@ -85,7 +85,7 @@ async def _run(exchange: Exchange, ready: ReadyProgram, run: Run) -> Values:
             job = await exchange.plan(partial(prepare, tensors))
     if job.is_whole:
         run.check(job.outputs)
-    if ready.has_run and ready.batch and sizes.get(ready.batch) and not run.profile and _may_join(job):
+    if ready.batch and sizes.get(ready.batch) and not run.profile and _may_join(job):
         call = Call(job, tensors, ready.batch_axes, sizes[ready.batch], prepare, exchange.claim, exchange.left)
         if (results := await _run_in_batch(exchange, ready, call)) is not None:
             return results

@@ -50,7 +50,7 @@ async def put_program(exchange: Current, name: ProgramName) -> Any:
     async def put(warm: Sizes) -> dict[str, Any]:
         return await _store(exchange, name, await read_put(exchange), batch, warm, condition)
 
-    return await _put_and_warm(exchange, name, put)
+    return await _put_and_load(exchange, name, put)
 
 
 @router.patch("/{name:path}", **documented(documents.ProgramPlan, documents.NewConstants, documents.WarmQuery))
@@ -71,7 +71,7 @@ async def replace_constants(exchange: Current, name: ProgramName) -> Any:
                 reading = from_stored(exchange, document)
                 return await _store(exchange, name, reading, batch, warm, Condition(match=(version,)))
 
-    return await _put_and_warm(exchange, name, put)
+    return await _put_and_load(exchange, name, put)
 
 
 def _replacements(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,17 +90,19 @@ def _replacements(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, A
     return replacements
 
 
-async def _put_and_warm(exchange: Exchange, name: str, put: Callable[[Sizes], Awaitable[dict[str, Any]]]) -> Any:
-    """A program is warmed twice. Before it is stored, that compiles its kernels while the old version still serves.
+async def _put_and_load(exchange: Exchange, name: str, put: Callable[[Sizes], Awaitable[dict[str, Any]]]) -> Any:
+    """Store a program, and then load it as the store maps it, which takes less memory than keeping the body.
 
-    Afterwards it is warmed as the store maps it, which takes less memory than keeping the body.
+    It is warmed both times. The first time compiles its kernels while the old version still serves.
     """
     warm = warming.read_sizes(exchange.query.get("warm", ""))
     reply = await put(warm)
-    if warm:
-        exchange.worker.admission.release(exchange.claim)
-        with contextlib.suppress(TensorpostError):  # it is stored, so the put has not failed
-            async with stored_program(exchange, name) as ready:
+    exchange.reply_headers.append(etag(reply["version"]))
+    exchange.worker.admission.release(exchange.claim)
+    with contextlib.suppress(TensorpostError):  # it is stored, so the put has not failed
+        async with stored_program(exchange, name) as ready:
+            if ready.version == reply["version"]:
+                reply = await _described(exchange, ready)
                 await _warm(exchange, ready, warm)
     return reply
 
@@ -110,6 +112,7 @@ async def _store(
 ) -> dict[str, Any]:
     worker = exchange.worker
     async with reading as ready:
+        worker.admission.release_received(exchange.claim, min(ready.nbytes, exchange.claim.received))  # counted twice
         description = await describe_program(exchange, ready)
         if batch:
             check_batch(description, batch)
@@ -131,15 +134,14 @@ async def _warm(exchange: Exchange, ready: ReadyProgram, warm: Sizes) -> None:
 
 
 async def _described(exchange: Exchange, ready: ReadyProgram) -> dict[str, Any]:
-    exchange.reply_headers.append(etag(ready.version))
+    description = await describe_program(exchange, ready)
     heading = {"name": ready.name, "version": ready.version} | ({"batch": ready.batch} if ready.batch else {})
-    return heading | await describe_program(exchange, ready) | exchange.worker.programs.memory_report(ready)
+    return heading | description | exchange.worker.programs.memory_report(description)
 
 
 def _is_fresh(exchange: Exchange, version: str) -> bool:
-    if fresh := Condition.from_headers(exchange.headers).is_fresh(version):
-        exchange.reply_headers.append(etag(version))
-    return fresh
+    exchange.reply_headers.append(etag(version))
+    return Condition.from_headers(exchange.headers).is_fresh(version)
 
 
 @router.get("/{name}/document", **documented(documents.Program, query=DataQuery))
@@ -149,7 +151,6 @@ async def fetch_program(exchange: Current, name: ProgramName) -> Any:
     document, version = await on_store(exchange, partial(exchange.worker.store.read_program, name))
     if _is_fresh(exchange, version):
         return _NOT_MODIFIED
-    exchange.reply_headers.append(etag(version))
     document.pop("batch", None)
     return await exchange.on(exchange.worker.admission.parsing, partial(replies.encode, exchange, document))
 

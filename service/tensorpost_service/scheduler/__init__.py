@@ -1,3 +1,1 @@
-"""Deciding when work may have memory and threads."""
-
-from . import interim  # noqa: F401
+"""Deciding when work may have memory and threads, and what stays in memory between requests."""

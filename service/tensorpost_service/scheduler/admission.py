@@ -113,6 +113,10 @@ class Admission:
         self.add_work(claim, -nbytes)
         self.advance()
 
+    def release_received(self, claim: Claim, nbytes: int) -> None:
+        claim.received -= nbytes
+        self.received -= nbytes
+
     def release(self, claim: Claim) -> None:
         """Give back all that a request holds."""
         self._drop_body(claim)
@@ -123,9 +127,7 @@ class Admission:
         """Give back what a request comes to hold during the block."""
         before = claim.received + claim.working
         yield
-        excess = claim.received - min(before, claim.received)
-        claim.received -= excess
-        self.received -= excess
+        self.release_received(claim, claim.received - min(before, claim.received))
         self.release_work(claim, claim.received + claim.working - before)
 
     async def run(
@@ -201,8 +203,7 @@ class Admission:
 
     def _drop_body(self, claim: Claim) -> None:
         self._large_bodies.discard(claim)
-        self.received -= claim.received
-        claim.received = 0
+        self.release_received(claim, claim.received)
 
     def _find_room(self, claim: Claim, nbytes: int, coming_free: int) -> bool:
         """Whether `nbytes` more fit, once what is kept has given way. Patience would gain `coming_free` bytes."""

@@ -7,14 +7,11 @@ class Resident:
     """Something that is kept in memory. It stays for as long as it has `users`."""
 
     nbytes = users = 0
+    spare_bytes = 0
+    """What `trim` can free."""
     used_at = 0.0
     grace_seconds = 0.0
     """For this long after a use, it yields only to a request that could get its memory in no other way."""
-
-    @property
-    def spare_bytes(self) -> int:
-        """What `trim` can free."""
-        return 0
 
     def trim(self, nbytes: int) -> int:
         """Free about `nbytes` of what is quick to make again, and return what is then held."""

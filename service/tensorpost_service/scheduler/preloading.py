@@ -38,13 +38,13 @@ def put_models(settings: Settings) -> None:
 def load_models(settings: Settings, store: Store, programs: ReadyPrograms) -> None:
     for name in settings.model_files:
         ready = ReadyProgram.load(store, name)
-        if warnings := programs.memory_report(ready)["warnings"]:
+        if warnings := programs.memory_report(ready.describe())["warnings"]:
             logging.getLogger("tensorpost").warning("--model %s: %s", name, " ".join(warnings))
             continue
         placeholders = ready.program.graph.placeholders
         for sizes in warming.read_sizes(settings.warm or ""):
             own = {dim: sizes[dim] for dim in sizes.keys() & warming.dimensions(placeholders)}
             finish(ready.program.prepare(warming.ones(warming.shapes_at(placeholders, own))))
-            ready.has_run = True
+            ready.unpacked_bytes = 0
         programs.add(ready)
         programs.make_room()

@@ -37,9 +37,9 @@ class ReadyProgram(Resident):
         self.program, self.name, self.version, self.batch = program, name, version, batch
         self.batch_axes = stacking.input_axes(program.graph.placeholders, batch) if batch else {}
         self.description: dict[str, Any] | None = None
-        self.has_run = False
+        self.unpacked_bytes = 0
+        """What its first run will add to it."""
         self.first_run = asyncio.Lock()
-        """Taken until it has run once, or each of the first calls would reserve room to pack the same weights."""
         self.planners = asyncio.Semaphore(2)
         """So that one program that is slow to plan cannot take all threads of the planning lane."""
         self.home: ReadyPrograms | None = None
@@ -49,19 +49,21 @@ class ReadyProgram(Resident):
         """It may block."""
         document, version = store.read_program(name)
         batch = document.pop("batch", None)
-        return cls(Program(document), name, version, batch)
+        ready = cls(program := Program(document), name, version, batch)
+        ready.unpacked_bytes = program.ready_bytes - program.nbytes
+        return ready
 
-    @property
-    def held_bytes(self) -> int:
+    def describe(self) -> dict[str, Any]:
+        """Its inputs, its outputs and its plan, and the bytes that it holds once it is ready. It may take long."""
+        return self.program.describe() | {"memory": {"bytes": _LEAST_BYTES + self.program.ready_bytes}}
+
+    def measure(self) -> int:
+        self.spare_bytes = self.program._schedules.weight
         return _LEAST_BYTES + self.program.nbytes
 
-    @property
-    def spare_bytes(self) -> int:
-        return max(0, self.nbytes - _LEAST_BYTES - self.program.ready_bytes)
-
     def trim(self, nbytes: int) -> int:
-        self.program.trim(max(self.program.ready_bytes, self.program.nbytes - nbytes))
-        return min(self.nbytes, self.held_bytes)
+        self.program.trim(self.program.nbytes - nbytes)
+        return self.measure()
 
     def evict(self) -> None:
         assert self.home
@@ -104,9 +106,9 @@ class ReadyPrograms:
             totals[self.label(name)] += ready.nbytes
         return totals
 
-    def memory_report(self, ready: ReadyProgram) -> dict[str, Any]:
+    def memory_report(self, description: dict[str, Any]) -> dict[str, Any]:
         """What a program needs, and a warning if a worker does not have that."""
-        nbytes, limit = _LEAST_BYTES + ready.program.ready_bytes, self._admission.most_bytes
+        nbytes, limit = description["memory"]["bytes"], self._admission.most_bytes
         warning = (
             f"the program holds {nbytes} bytes once it is ready, but a run may have {limit} with its program. "
             "So it cannot stay ready, and its runs will be refused. Raise --max-memory, or use fewer --workers."
@@ -141,9 +143,8 @@ class ReadyPrograms:
 
     def weigh(self, ready: ReadyProgram) -> None:
         """Count what a program holds now, once it has dropped the plans that are past its share."""
-        if ready.program.nbytes > (most := ready.program.ready_bytes + self._max_plan_bytes):
-            ready.program.trim(most)
-        self._kept.touch(ready, ready.held_bytes)
+        excess = ready.program._schedules.weight - self._max_plan_bytes
+        self._kept.touch(ready, ready.trim(excess) if excess > 0 else ready.measure())
 
     @contextlib.contextmanager
     def using(self, ready: ReadyProgram, claim: Claim) -> Iterator[ReadyProgram]:

@@ -30,7 +30,7 @@ def check_batch(description: Mapping[str, Any], batch: str) -> None:
         hint = suggest(batch, sorted(named)) if named else "Name one in the placeholders, or export it as dynamic."
         raise InvalidRequest(f"no input has a dimension named {quote(batch)}. {hint}".strip(), "batch")
     for name, spec in (*inputs.items(), *outputs.items()):
-        shape = spec["shape"]
+        shape = [None] if spec["shape"] is None else spec["shape"]  # not even its rank is known before a run
         lacks_it = name not in inputs and all(isinstance(dim, int) or dim in named - {batch} for dim in shape)
         if lacks_it or shape.count(batch) > 1:
             raise InvalidRequest(

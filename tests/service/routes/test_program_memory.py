@@ -103,13 +103,13 @@ def test_replaced_and_deleted_programs_are_let_go_in_every_worker(pair):
 
 def test_planning_delays_nobody_else_and_stops_when_its_callers_leave(small):
     http = small.http
-    nodes = [node("softmax", f"x{index + 1}", x=f"x{index}") for index in range(6000)]
-    put(http, "long", {"placeholders": {"x0": floats("n")}, "nodes": nodes, "outputs": ["x6000"]})
+    nodes = [node("muls", f"x{index + 1}", {"var_attr": index}, x=f"x{index}") for index in range(2000)]
+    put(http, "long", {"placeholders": {"x0": floats("n")}, "nodes": nodes, "outputs": ["x2000"]})
     put(http, "short", layer(ones(2, 2)))
     http.put("/v1/tensors/few", json=[1, 2])
     with contextlib.ExitStack() as callers:
         for length in range(1, 25):
-            body = pack({"inputs": {"x0": ones(length)}})
+            body = pack({"inputs": {"x0": ones(length)}, "backend": "numpy"})
             callers.enter_context(raw(small, head("/v1/programs/long/run", len(body)) + body))
         wait_for(lambda: metric(http, "queue_length", lane="planning") > 16)
         with connect(small.url) as other:

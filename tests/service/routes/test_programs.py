@@ -99,8 +99,10 @@ def test_a_put_warms_its_program_at_the_sizes_given(small):
     http = small.http
     put(http, "warmed", layer(np.ones((64, 48), np.float32)), warm="n=3;n=40")
     assert metric(http, "program_loads_total", program="warmed") == 1
-    profile = answer(run(http, "warmed", inputs={"x": np.ones((40, 64), np.float32)}, profile=True))["profile"]
-    assert profile["loading_ms"] == profile["compiling_ms"] == 0
+    for rows, planned in ((3, 0), (40, 0), (41, 1)):
+        before = metric(http, "plan_cache_lookups_total", result="miss")
+        answer(run(http, "warmed", inputs={"x": np.ones((rows, 64), np.float32)}))
+        assert metric(http, "plan_cache_lookups_total", result="miss") - before == planned
 
 
 @pytest.mark.parametrize(("warm", "status"), [("m=3", 422), ("n", 422), ("n=-1", 422), ("n=99999999999", 413)])

@@ -4,7 +4,7 @@ from typing import Annotated, Any, NotRequired, TypedDict
 
 from fastapi import Path
 
-from .common import MATRIX, Attributes, Count, Inputs, Outputs, PageQuery, Ref, RunOptions, Spec, Tensor
+from .common import MATRIX, Attributes, Count, DType, Inputs, Outputs, PageQuery, Ref, RunOptions, Spec, Tensor
 from .schema import about, any_of, example
 
 PROGRAM = {
@@ -50,6 +50,14 @@ class PlannedStep(Step):
     constant: Annotated[bool, about("Whether it reads only constants, and so runs once.")]
 
 
+class OutputSpec(TypedDict):
+    """Null stands for what only a run can tell."""
+
+    dtype: DType | None
+    shape: list[Count | str | None] | None
+    format: NotRequired[str]
+
+
 class ProgramMemory(TypedDict):
     bytes: Annotated[Count, about("What the program holds once it is ready, without the files that it maps.")]
     limit: Annotated[Count, about("The most that one run may have, with its program.")]
@@ -61,7 +69,7 @@ class ProgramPlan(TypedDict):
     version: str
     batch: NotRequired[Annotated[str, about("The dimension along which waiting runs are joined.")]]
     inputs: dict[str, Spec]
-    outputs: dict[str, Spec]
+    outputs: dict[str, OutputSpec]
     plan: list[PlannedStep]
     memory: ProgramMemory
     warnings: list[str]
@@ -119,9 +127,17 @@ class InlineRun(Run):
     program: Program
 
 
+class StepShapes(TypedDict):
+    """What a step's first node reads, and what its last one writes."""
+
+    inputs: list[list[Count]]
+    outputs: list[list[Count]]
+
+
 class TimedStep(Step):
     ms: float
-    shapes: Any
+    shapes: StepShapes
+    name: NotRequired[Annotated[str, about("The name of its first node.")]]
 
 
 class RunProfile(TypedDict):

@@ -1,0 +1,196 @@
+"""Real models behind a server: python -m benchmarks.production [--write] [SCENARIO ...]
+
+It measures batching, bursts, state and the memory budget. It needs Linux and the `peers` and `models` extras, and
+downloads two models. The exit status is 1 if a promise does not hold.
+"""
+
+import asyncio
+import itertools
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+
+from benchmarks import KEEP_FREED_MEMORY
+from benchmarks.load import BUDGET, Finding, growth, main, outcome, timed, together
+from benchmarks.wire import MIB
+from benchmarks.wire_servers import _running, tensorpost_server
+from tensorpost import AsyncClient, Client, ProgramBuilder
+from tensorpost_tensors.dtypes import Array
+
+Inputs = Mapping[str, Array]
+
+CALLERS = 32
+ROUNDS = 5
+OUTPUT = "last_hidden_state"
+
+
+def minilm() -> Path:
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+
+def sentences(lengths: Sequence[int]) -> list[Inputs]:
+    """Random words, which take the same time as real ones."""
+    random = np.random.default_rng(0)
+    words = [random.integers(1000, 30000, (1, length)) for length in lengths]
+    return [{"input_ids": each, "attention_mask": each * 0 + 1, "token_type_ids": each * 0} for each in words]
+
+
+def medians(calls: Mapping[str, Callable[[], object]], count: int) -> dict[str, float]:
+    """The median milliseconds of each, taken in turns so that all meet the same noise."""
+    times = [[1000 * timed(call) for call in calls.values()] for _ in range(count)]
+    return dict(zip(calls, np.median(times, axis=0).tolist(), strict=True))
+
+
+class Round(NamedTuple):
+    rate: float
+    p99_ms: float
+    differing: int
+
+
+def crowd(url: str, name: str, inputs: Sequence[Inputs], alone: Sequence[Array], seconds: float) -> Round:
+    """Each caller sends its next sentence as soon as it has its reply."""
+    turns, latencies, differing = itertools.cycle(range(len(inputs))), list[float](), list[bool]()
+
+    async def caller(client: AsyncClient, end: float) -> None:
+        while (start := time.perf_counter()) < end:
+            index = next(turns)
+            result = (await client.run_program(name, inputs[index]))[OUTPUT]
+            latencies.append(time.perf_counter() - start)
+            differing.append(result.tobytes() != alone[index].tobytes())
+
+    async def callers() -> None:
+        async with AsyncClient(url, retries=0, timeout=60) as client:
+            await asyncio.gather(*(caller(client, time.perf_counter() + seconds) for _ in range(CALLERS)))
+
+    elapsed = timed(lambda: asyncio.run(callers()))
+    return Round(len(latencies) / elapsed, 1000 * float(np.percentile(latencies, 99)), sum(differing))
+
+
+def _batching(load: str, lengths: Sequence[int], least_gain: float) -> Iterator[Finding]:
+    peer_command = [sys.executable, "-m", "benchmarks.peer_fastapi", minilm(), "{port}"]
+    with (
+        tensorpost_server("--log-level", "warning") as server,
+        _running(peer_command, None, KEEP_FREED_MEMORY) as peer,
+        Client(server.url) as client,
+    ):
+        client.put_program("plain", minilm())
+        client.put_program("batched", minilm(), batch="batch_size")
+        inputs = sentences(lengths)
+        alone = [client.run_program("plain", each)[OUTPUT] for each in inputs]
+        urls = {"batched": server.url, "plain": server.url, "peer": peer.url}
+        rounds = [[crowd(url, name, inputs, alone, 1.2) for name, url in urls.items()] for _ in range(1 + ROUNDS)]
+        batched, plain, theirs = (Round(*row) for row in np.median(rounds[1:], axis=0))
+        differing = sum(each[0].differing for each in rounds)
+    figures = [f"{each.rate:.0f} calls a second, p99 {each.p99_ms:.0f} ms" for each in (batched, plain, theirs)]
+    gain = batched.rate / plain.rate
+    measured = (
+        f"{figures[0]}: {gain:.2f} times the rate without. {differing} replies differ in a bit from a lone call's"
+    )
+    yield Finding(f"{CALLERS} callers, {load}, with batching", measured, gain >= least_gain and not differing)
+    yield Finding("the same without batching", figures[1], True)
+    yield Finding("the same on ONNX Runtime behind FastAPI", figures[2], True)
+
+
+def batching() -> Iterator[Finding]:
+    return _batching("MiniLM on 12 tokens", [12] * 50, 1.4)
+
+
+def mixed_lengths() -> Iterator[Finding]:
+    return _batching("MiniLM on 8 to 15 tokens", np.random.default_rng(0).integers(8, 16, 100).tolist(), 1)
+
+
+def lone_call() -> Iterator[Finding]:
+    """Both programs are in one process, and stay in turn in the processor's cache for some calls."""
+    with tensorpost_server() as server, Client(server.url) as client:
+        client.put_program("plain", minilm())
+        client.put_program("batched", minilm(), batch="batch_size")
+        [sentence] = sentences([12])
+        calls = {
+            name: lambda name=name: [client.run_program(name, sentence) for _ in range(10)]
+            for name in ("plain", "batched")
+        }
+        ms = medians(calls, 40)
+    ratio = ms["batched"] / ms["plain"]
+    measured = f"{ms['batched'] / 10:.2f} ms, {ratio:.2f} times that of a program without batching"
+    yield Finding("a lone MiniLM call, with batching", measured, ratio <= 1.05)
+
+
+def burst() -> Iterator[Finding]:
+    for batch in ("batch_size", None):
+        with tensorpost_server() as server, Client(server.url) as client:
+            client.put_program("minilm", minilm(), batch=batch)
+            [sentence] = sentences([12])
+            wanted, caller = (
+                client.run_program("minilm", sentence)[OUTPUT],
+                AsyncClient(server.url, retries=0, timeout=60),
+            )
+
+            async def call(caller: AsyncClient = caller, sentence: Inputs = sentence) -> Array:
+                return (await caller.run_program("minilm", sentence))[OUTPUT]
+
+            start = time.perf_counter()
+            counts = together([outcome(call(), wanted) for _ in range(1000)])
+        measured = f"{counts['right']} right, {counts['503']} got 503, in {time.perf_counter() - start:.1f} s"
+        yield Finding(
+            f"1,000 MiniLM calls at once, with{'' if batch else 'out'} batching", measured, counts["right"] == 1000
+        )
+
+
+def small_budget() -> Iterator[Finding]:
+    with tensorpost_server("--max-memory", "1GiB") as small, tensorpost_server("--max-memory", "1TiB") as free:
+        inputs, clients = sentences(range(5, 129, 8)), {"small": Client(small.url), "free": Client(free.url)}
+        held = [client.put_program("minilm", minilm())["memory"]["bytes"] for client in clients.values()]
+        ms = medians(
+            {
+                name: lambda client=client: [client.run_program("minilm", each) for each in inputs]
+                for name, client in clients.items()
+            },
+            15,
+        )
+    ratio = ms["small"] / ms["free"]
+    measured = f"{ratio:.2f} times its time with no limit; it holds {held[0] // MIB} MiB"
+    yield Finding("MiniLM on 5 to 125 tokens under `--max-memory 1GiB`", measured, ratio <= 1.1)
+
+
+def _within_budget(load: str, used: int) -> Finding:
+    return Finding(load, f"peak {used // MIB} MiB above idle, of {BUDGET // MIB}", used <= BUDGET)
+
+
+def image_sizes() -> Iterator[Finding]:
+    p = ProgramBuilder()
+    x = p.placeholder("x", "float32", [1, 3, "height", "width"])
+    for _ in range(16):
+        x = p.ops.conv2d(x, np.full((3, 3, 3, 3), 1 / 27, np.float32), paddings=[1, 1])
+    with tensorpost_server("--max-memory", str(BUDGET)) as server, Client(server.url, retries=0) as client:
+        client.put_program("photo", p.build(y=x), warm={"height": 8, "width": 8})
+
+        def send() -> None:
+            for size in itertools.product(range(240, 280), range(320, 345)):
+                client.run_program("photo", {"x": np.ones((1, 3, *size), np.float32)})
+
+        yield _within_budget("1,000 image sizes through 16 convolutions", growth(server, send))
+
+
+def abandoned_sequences() -> Iterator[Finding]:
+    p = ProgramBuilder()
+    x, past = p.placeholder("x", "float32", ["new"]), p.placeholder("past", "float32", ["old"])
+    with tensorpost_server("--max-memory", str(BUDGET)) as server, Client(server.url, retries=0) as client:
+        client.put_program("cache", p.build(present=p.ops.concat([past, x])), warm=True)
+
+        def abandon() -> None:
+            for count in np.random.default_rng(0).integers(1, MIB, 1000):
+                sequence = client.sequence("cache", {"present": "past"})
+                sequence.run({"x": np.ones(count, np.float32), "past": np.ones(0, np.float32)})
+
+        yield _within_budget("1,000 abandoned sequences, with 2 GiB of state in all", growth(server, abandon))
+
+
+SCENARIOS = [batching, mixed_lengths, lone_call, burst, abandoned_sequences, small_budget, image_sizes]
+
+if __name__ == "__main__":
+    main(SCENARIOS, __doc__, "production.md")
