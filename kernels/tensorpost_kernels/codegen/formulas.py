@@ -6,13 +6,16 @@ vector in the working type, and the result is cast to the output's dtype.
 
 import math
 from collections.abc import Callable
+from functools import partial
+
+from tensorpost_tensors.dtypes import NUMPY
 
 from .. import operators as _operators  # noqa: F401
 from ..core.declaration import Operator, Rule
 from ..core.registry import OPERATORS
 from . import functions
 from .casts import cast
-from .ir import Value, intrinsic, larger, multiply_add, select, smaller
+from .ir import Value, alike, compute, intrinsic, larger, multiply_add, select, smaller
 
 
 def to_int8(value: Value) -> Value:
@@ -69,7 +72,50 @@ def _batch_norm(x: Value, scale: Value, bias: Value, mean: Value, variance: Valu
     return (x - mean) * (scale / intrinsic("sqrt", variance + epsilon)) + bias
 
 
+def _abs(x: Value) -> Value:
+    return abs(x) if x.is_float else select(x < 0, -x, x)
+
+
+def _clip(x: Value, low: Value | None, high: Value | None) -> Value:
+    raised = x if low is None else larger(low, x)
+    return raised if high is None else smaller(high, raised)
+
+
+def _divide(opcode: str, x: Value, y: Value) -> Value:
+    """The processor stops at a divisor of 0, and at the lowest integer over -1, so both divide by 1 instead."""
+    x, y = alike(x, select(y.equals(0) | y.equals(-1 if y.is_signed else 0), 1, y))
+    return x.like(compute(f"{'s' if x.is_signed else 'u'}{opcode} {x}, {y.name}"))
+
+
+def _div(x: Value, y: Value) -> Value:
+    quotient = _divide("div", x, y)
+    return select(y.equals(0), 0, select(y.equals(-1), -x, quotient) if x.is_signed else quotient)
+
+
+def _mod(x: Value, y: Value, truncate: bool) -> Value:
+    rest = functions.libm("fmod", x, y) if x.is_float else _divide("rem", x, y)
+    return rest if truncate else select(rest.differs(0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
+
+
+def _shift(x: Value, y: Value, *, left: bool) -> Value:
+    """LLVM defines no shift by the whole width or more."""
+    last = 8 * NUMPY[x.dtype].itemsize - 1
+    is_within = (y >= 0) & (y <= last)
+    count = select(is_within, y, last)
+    shifted = x << count if left else x >> count
+    return shifted if x.is_signed and not left else select(is_within, shifted, 0)
+
+
+def _of_x(function: Callable[[str, Value], Value], name: str, x: Value) -> Value:
+    return function(name, x)
+
+
+_ROUNDINGS = {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "round": "roundeven"}
+_RARE = ("tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh")
+
 _BY_NAME: dict[str, Callable[..., Value]] = {
+    **{name: partial(_of_x, intrinsic, own) for name, own in _ROUNDINGS.items()},
+    **{name: partial(_of_x, functions.libm, name) for name in _RARE},
     "add": lambda x, y: x + y,
     "sub": lambda x, y: x - y,
     "mul": lambda x, y: x * y,
@@ -78,13 +124,28 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     "muls": lambda x, var_attr: x * var_attr,
     "maximum": lambda x, y: _extreme("maximum", x, y),
     "minimum": lambda x, y: _extreme("minimum", x, y),
+    "clip": _clip,
+    "abs": _abs,
+    "sign": lambda x: select(x > 0, 1, select(x < 0, -1, x)),
+    "div": _div,
+    "mod": _mod,
+    "bitwise_and": lambda x, y: x & y,
+    "bitwise_or": lambda x, y: x | y,
+    "bitwise_xor": lambda x, y: x ^ y,
+    "bitwise_not": lambda x: ~x,
+    "shift_left": lambda x, y: _shift(x, y, left=True),
+    "shift_right": lambda x, y: _shift(x, y, left=False),
     "sum": lambda x: _sum(x),
     "sqrt": lambda x: intrinsic("sqrt", x),
     "sin": functions.sin,
     "cos": functions.cos,
     "tanh": functions.tanh,
     "exp": lambda x: functions.exp(x),
+    "expm1": functions.expm1,
     "log": functions.log,
+    "log1p": functions.log1p,
+    "pow": functions.power,
+    "erf": functions.erf,
     "sigmoid": lambda x: functions.sigmoid(x),
     "silu": lambda x: _keeping_nan_at_minus_infinity(x, functions.sigmoid(x, factor=x)),
     "gelu": _gelu,
@@ -95,6 +156,10 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     "less": lambda x, y: x < y,
     "greater": lambda x, y: x > y,
     "equal": lambda x, y: x.equals(y),
+    "less_equal": lambda x, y: x <= y,
+    "greater_equal": lambda x, y: x >= y,
+    "not_equal": lambda x, y: x.differs(y),
+    "is_nan": lambda x: x.is_nan(),
     "logical_not": lambda x: ~_truth(x),
     "logical_and": lambda x, y: _truth(x) & _truth(y),
     "logical_or": lambda x, y: _truth(x) | _truth(y),

@@ -4,12 +4,11 @@ libm works one number at a time, so float32 gets polynomials of our own, each go
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 import numpy as np
 
-from ..runtime.machine import cpu
 from .casts import cast
 from .ir import (
     Operand,
@@ -18,6 +17,7 @@ from .ir import (
     alike,
     call,
     constant,
+    intrinsic,
     larger,
     loop,
     multiply_add,
@@ -26,6 +26,7 @@ from .ir import (
     stack_slot,
     when,
 )
+from .target import target
 from .vectors import Pointer, any_lane
 
 ROUNDER = 1.5 * 2**23
@@ -33,17 +34,26 @@ ROUNDER = 1.5 * 2**23
 
 _PI = Fraction("3.14159265358979323846264338327950288")
 _LN2 = Fraction("0.69314718055994530941723212145817657")
+_SHORT_LN2 = Fraction(45426, 2**16)  # its product with an exponent is exact
 _SIGN = 1 << 31
 
 
-def libm(name: str, x: Value) -> Value:
+def libm(name: str, *operands: Value) -> Value:
     """A C library function of each lane."""
-    lanes = Pointer(x.dtype, stack_slot(x.type))
-    lanes.store(0, x)
+    [x, *_] = values = alike(*operands)
+    slots = [Pointer(x.dtype, stack_slot(x.type)) for _ in values]
+    for slot, value in zip(slots, values, strict=True):
+        slot.store(0, value)
     for index in loop(x.lanes):
-        lane = lanes[index]
-        lanes[index] = lane.like(call(name + "f" * (x.dtype == "float32"), lane.type, lane))
-    return lanes.load(0, lanes=x.lanes)
+        lanes = [slot[index] for slot in slots]
+        slots[0][index] = lanes[0].like(call(name + "f" * (x.dtype == "float32"), lanes[0].type, *lanes))
+    return slots[0].load(0, lanes=x.lanes)
+
+
+def _fit(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
+    """The coefficients of a polynomial that is close to the best one for a function over a range."""
+    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, domain=[low, high])
+    return [float(f"{coefficient:.9g}") for coefficient in fit.convert(kind=np.polynomial.Polynomial).coef]
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -57,7 +67,7 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 def _fused(a: Operand, b: Operand, addend: Operand) -> Value:
     """`a * b + addend` with an exact product, on any processor."""
-    if cpu().has("fma") or cpu().isa == "NEON":
+    if target().fuses:
         return multiply_add(a, b, addend)
     return cast(multiply_add(*(cast(value, "float64") for value in alike(a, b, addend))), "float32")
 
@@ -131,13 +141,32 @@ def raised_exp(x: Value) -> Value:
     return multiply_add(excess, scale, scale)
 
 
+def _split_power_of_two(a: Value, b: Operand) -> tuple[Value, Value]:
+    """`scale` and `rest`, such that `2^(a * b) = scale * 2^rest`. The scale must be a normal number."""
+    rounder = ROUNDER + 127
+    rounded = multiply_add(a, b, rounder)
+    return (rounded.view("int32") << 23).view("float32"), _fused(a, b, rounder - rounded)
+
+
+def _power_of_two_less_one(rest: Value) -> Value:
+    """`2^rest - 1` within [-0.5, 0.5], with no cancellation near 0."""
+    return rest * _polynomial(rest, _fit(lambda x: math.expm1(x * math.log(2)) / x, -0.5, 0.5, 5))
+
+
 def tanh(x: Value) -> Value:
     if x.dtype == "float64":
         return libm("tanh", x)
-    power, excess = _split_exponential(2 * smaller(10, abs(x)))
-    scale = _two_to_the(power)
-    grown = multiply_add(excess, scale, scale - 1)  # exp(2x) - 1, with no cancellation near 0
+    scale, rest = _split_power_of_two(smaller(10, abs(x)), 2 / math.log(2))
+    grown = multiply_add(_power_of_two_less_one(rest), scale, scale - 1)  # exp(2x) - 1
     return _flip_sign(grown / (grown + 2), x.view("uint32"))
+
+
+def expm1(x: Value) -> Value:
+    if x.dtype == "float64":
+        return libm("expm1", x)
+    power, excess = _split_exponential(smaller(89, larger(-20, x)))
+    half = _two_to_the(power - 1)  # 2^power itself may be out of range
+    return select(abs(x) < 2.0**-25, x, multiply_add(excess, half, half - 0.5) * 2)
 
 
 def sigmoid(x: Value, factor: Operand = 1.0) -> Value:
@@ -162,27 +191,70 @@ def log(x: Value) -> Value:
     return select(x > 0, select(x < math.inf, finite, x), select(x.equals(0), -math.inf, x * math.nan))
 
 
-def _fit_normal_tail() -> list[float]:
+def log1p(x: Value) -> Value:
+    if x.dtype == "float64":
+        return libm("log1p", x)
+    rounded = 1 + x
+    mended = log(rounded) + (x - (rounded - 1)) / rounded  # what the sum lost, times the slope
+    return select(rounded.equals(1) | x.equals(math.inf), x, select(rounded.equals(0), -math.inf, mended))
+
+
+def power(x: Value, y: Value) -> Value:
+    """`2^(y * log2 |x|)`, whose exponent is in float64, as the power magnifies its error."""
+    x, y = alike(x, y)
+    if x.dtype == "float64":
+        return libm("pow", x, y)
+    bits = cast(abs(x), "float64").view("int64")
+    whole = cast((bits - int(np.float64(0.5**0.5).view(np.int64))).view("uint64") >> 32, "int32") >> 20
+    mantissa = (bits - (cast(whole, "int64") << 52)).view("float64")  # within a factor of sqrt(2) of 1
+    ratio = (mantissa - 1) / (mantissa + 1)
+    series = _polynomial(ratio * ratio, [2 / (term * math.log(2)) for term in range(1, 13, 2)])
+    logarithm = select(x.equals(0), -1e300, multiply_add(ratio, series, cast(whole, "float64")))
+    exponent = smaller(200, larger(-200, logarithm * cast(y, "float64")))
+    nearest = intrinsic("roundeven", exponent)
+    twos = nearest.changed("fptosi", "int32")
+    size = (1 + _power_of_two_less_one(cast(exponent - nearest, "float32"))) * _two_to_the(twos >> 1)
+    size *= _two_to_the(twos - (twos >> 1))
+    is_whole, is_even = (intrinsic("floor", part).equals(part) for part in (y, 0.5 * y))
+    signed = select(is_whole & ~is_even, _flip_sign(size, x.view("uint32")), size)
+    result = Variable(select((x < 0) & ~is_whole, math.nan, signed))
+    is_special = ~((abs(x) < math.inf) & (abs(y) < math.inf))
+    with when(any_lane(is_special)):
+        result.value = select(is_special, select(y.equals(0) | x.equals(1), 1, libm("pow", x, y)), result.value)
+    return result.value
+
+
+def erf(x: Value) -> Value:
+    if x.dtype == "float64":
+        return libm("erf", x)
+    series = _fit(lambda square: math.erf(math.sqrt(square)) / math.sqrt(square) - 1, 0, 1, 6)
+    near_zero = multiply_add(x, _polynomial(x * x, series), x)
+    size = smaller(4, larger(1, abs(x)))
+    exponent = _polynomial(size - 1, _fit(lambda past: math.log2(math.erfc(1 + past)), 0, 3, 9))
+    scale, rest = _split_power_of_two(exponent, 1)
+    far = 1 - multiply_add(_power_of_two_less_one(rest), scale, scale)
+    return select(abs(x) > 1, _flip_sign(far, x.view("uint32")), near_zero)
+
+
+def _normal_tail(shifted: float) -> float:
     """The normal distribution's tail past `x` is `exp(-x^2 / 2) * t * P(t - 0.6)`, with `t = 4 / (4 + x)`."""
-
-    def target(shifted: float) -> float:
-        x = 4 / (shifted + 0.6) - 4
-        return math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) / (shifted + 0.6)
-
-    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(target), 9, domain=[-0.4, 0.4])
-    return [float(f"{coefficient:.9g}") for coefficient in fit.convert(kind=np.polynomial.Polynomial).coef]
+    x = 4 / (shifted + 0.6) - 4
+    return math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) / (shifted + 0.6)
 
 
 def gelu(x: Value) -> Value:
+    """It keeps its relative accuracy far into the negative tail, where `1 + erf` would cancel."""
     if x.dtype == "float64":
         return 0.5 * x * libm("erfc", x * -math.sqrt(0.5))
     size = smaller(16, abs(x))
     t = 4 / (4 + size)
-    square = size * size
-    tail = size * t * _polynomial(t - 0.6, _fit_normal_tail())
-    # The exponential would magnify the rounding of the square, so that is put back as a factor.
-    tail = raised_exp(-0.5 * square) * multiply_add(0.5 * _fused(-size, size, square), tail, tail) * 2.0**-64
-    return select(x < 0, -tail, x - tail)
+    tail = size * t * _polynomial(t - 0.6, _fit(_normal_tail, -0.4, 0.4, 9))
+    # The square is never rounded, as the exponential would magnify that. Raised by 2^64, the power stays normal.
+    rounded = multiply_add(size * size, -0.5 / math.log(2), ROUNDER + 127 + 64)
+    twos = rounded - (ROUNDER + 127 + 64)
+    rest = multiply_add(twos, -2 * float(_LN2 - _SHORT_LN2), _fused(-size, size, twos * (-2 * float(_SHORT_LN2))))
+    lowered = _polynomial(rest, _fit(lambda twice: 2.0**-64 * math.exp(twice / 2), -0.7, 0.7, 6))
+    return larger(-0.0, x) - tail * (rounded.view("int32") << 23).view("float32") * lowered
 
 
 def gelu_by_tanh(x: Value) -> Value:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, Dim, Shape, Spec, Symbol, differ, sizes
-from tensorpost_tensors.errors import TooLarge, quote
+from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
 
 from ..core.accuracy import EXACT
 from ..core.attributes import Dims, Ints
@@ -173,12 +173,15 @@ class Slicing:
 
     def shape(self, shape: Shape) -> Shape:
         extents = list(map(_extent, self.region(len(shape)), shape))
-        decreased = f"decrease_axis {quote(list(self.decrease_axis))}"
         for axis in self.decrease_axis:
             if not 0 <= axis < len(shape):
-                raise bad_attribute("decrease_axis", f"{decreased} must name axes from 0 to {len(shape) - 1}.")
+                raise bad_attribute(
+                    "decrease_axis", f"decrease_axis has {axis}, but must name axes from 0 to {len(shape) - 1}."
+                )
             if extents[axis] != 1:
-                raise bad_attribute("decrease_axis", f"{decreased} needs sizes of 1, but the slice is {extents}.")
+                raise bad_attribute(
+                    "decrease_axis", f"decrease_axis needs size 1 along {axis}, but the slice is {extents}."
+                )
         distinct_axes("decrease_axis", self.decrease_axis, len(shape))
         return tuple(extent for axis, extent in enumerate(extents) if axis not in self.decrease_axis)
 
@@ -281,14 +284,17 @@ def piece_sizes(extent: Dim, num: int, sections: Ints) -> Shape:
         if num > MAX_LIST_LENGTH:
             raise TooLarge(f"num is {num}, but a list may have at most {MAX_LIST_LENGTH} tensors.", "attrs.num")
         return (extent // num,) * num
-    listed = f"sections {quote(list(sections))}"
+
+    def refusal(detail: str) -> InvalidRequest:
+        return bad_attribute("sections", f"sections {quote(list(sections))} {detail}")
+
     if sections.count(-1) > 1 or min(sections) < -1:
-        raise bad_attribute("sections", f"{listed} may have one -1, and no other negative entry.")
+        raise refusal("may have one -1, and no other negative entry.")
     left = extent - sum(section for section in sections if section != -1)
     if -1 in sections and left < 1:
-        raise bad_attribute("sections", f"{listed} leave nothing of the size {extent} for the -1.")
+        raise refusal(f"leave nothing of the size {extent} for the -1.")
     if -1 not in sections and left != 0:
-        raise bad_attribute("sections", f"{listed} must add up to {extent}. They are sizes, not cut points.")
+        raise refusal(f"must add up to {extent}. They are sizes, not cut points.")
     return tuple(left if section == -1 else section for section in sections)
 
 

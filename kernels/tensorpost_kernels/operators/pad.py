@@ -60,9 +60,13 @@ class Padding:
 
     def cropped(self, x: Array) -> tuple[Array, list[tuple[int, int]]]:
         """A view of what negative padding leaves, and the padding that it is still to get."""
-        widths = [sizes(width) for width in self.widths(x.ndim)]
-        cuts = [slice(max(-before, 0), n + min(after, 0)) for n, (before, after) in zip(x.shape, widths, strict=True)]
-        return x[*cuts, ...], [(max(before, 0), max(after, 0)) for before, after in widths]
+        cuts, widths = [], []
+        for extent, (before, after) in zip(x.shape, map(sizes, self.widths(x.ndim)), strict=True):
+            kept = range(extent)[max(-before, 0) : max(extent + after, 0)]
+            added = extent + before + after - len(kept)
+            cuts.append(slice(kept.start, kept.stop))
+            widths.append((first := min(max(before, 0), added), added - first))
+        return x[*cuts, ...], widths
 
 
 @operator(widen=False, accuracy=EXACT, example={"x": [[1.0, 2, 3], [4, 5, 6]], "pads": [0, 2, 1, -1], "value": 9})
@@ -70,7 +74,7 @@ def pad(x: Anything, value: Anything | None = None, *, padding: Padding) -> Anyt
     """A tensor of any rank, padded along `axes`, or along all axes if none are listed.
 
     `pads` has the amount before each of those axes, and then the amount after each, as in ONNX. A negative amount
-    removes elements, before any are added. Padded by 2 and 2, `a b c` becomes:
+    removes elements, which the padding then does not copy. Padded by 2 and 2, `a b c` becomes:
 
         constant:  v v a b c v v    where v is the one element of value, or 0
         reflect:   c b a b c b a    it may turn several times
@@ -87,9 +91,9 @@ def _(x: Spec, value: Spec | None, padding: Padding) -> Shape:
     widths = padding.widths(x.ndim)
     for axis, (extent, width) in enumerate(zip(x.shape, widths, strict=True)):
         kept = extent + sum(amount for amount in width if amount < 0)
-        if kept < 0:
+        if extent + sum(width) < 0:
             raise bad_attribute("pads", f"pads {list(width)} remove more than the {extent} elements of axis {axis}.")
-        if kept == 0 and padding.mode != "constant" and any(amount > 0 for amount in width):
+        if kept <= 0 and padding.mode != "constant" and any(amount > 0 for amount in width):
             raise bad_input("x", f"nothing is left of axis {axis} of x {list(x.shape)} for {padding.mode} to copy.")
     return tuple(extent + sum(width) for extent, width in zip(x.shape, widths, strict=True))
 

@@ -40,15 +40,18 @@ class Reshape:
     shape: Dims
     allowzero: int | None = None
 
+    def __str__(self) -> str:
+        return quote(list(self.shape))
+
     def apply(self, shape: Shape) -> Shape:
-        count, asked = product(shape), quote(list(self.shape))
+        count = product(shape)
         if self.shape.count(-1) > 1 or any(dim < -1 for dim in self.shape):
-            raise bad_attribute("shape", f"shape {asked} may have one -1, and no other negative entry.")
+            raise bad_attribute("shape", f"shape {self} may have one -1, and no other negative entry.")
         if self.allowzero not in (None, 0, 1):
             raise bad_attribute("allowzero", f"allowzero must be 0 or 1, but is {self.allowzero}.")
         if self.allowzero == 0 or (self.allowzero is None and not count == 0):  # noqa: SIM201
             if 0 in self.shape[len(shape) :]:
-                raise bad_attribute("shape", f"a 0 in shape {asked} copies a size of x, but x is only {list(shape)}.")
+                raise bad_attribute("shape", f"a 0 in shape {self} copies a size of x, but x is only {list(shape)}.")
             dims = [shape[axis] if dim == 0 else dim for axis, dim in enumerate(self.shape)]
         else:
             dims = list(self.shape)
@@ -56,11 +59,11 @@ class Reshape:
             rest = product(dim for axis, dim in enumerate(shape) if self.shape[axis : axis + 1] != (0,))
             dims[dims.index(-1)] = rest // product(dim for dim in self.shape if dim not in (0, -1))
         if 0 in dims and -1 in dims:
-            raise bad_attribute("shape", f"the result is empty, so a -1 beside a 0 in shape {asked} could be any size.")
+            raise bad_attribute("shape", f"the result is empty, so a -1 beside a 0 in shape {self} could be any size.")
         if -1 in dims:
             dims[dims.index(-1)] = count // product(dim for dim in dims if not dim == -1)  # noqa: SIM201
         if product(dims) != count:
-            raise bad_attribute("shape", f"x {list(shape)} has {count} elements, which do not fill the shape {asked}.")
+            raise bad_attribute("shape", f"x {list(shape)} has {count} elements, which do not fill the shape {self}.")
         return tuple(dims)
 
     @staticmethod

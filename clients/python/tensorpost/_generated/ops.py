@@ -1459,7 +1459,7 @@ class Ops:
         """A tensor of any rank, padded along `axes`, or along all axes if none are listed.
 
         `pads` has the amount before each of those axes, and then the amount after each, as in ONNX. A negative amount
-        removes elements, before any are added. Padded by 2 and 2, `a b c` becomes:
+        removes elements, which the padding then does not copy. Padded by 2 and 2, `a b c` becomes:
 
             constant:  v v a b c v v    where v is the one element of value, or 0
             reflect:   c b a b c b a    it may turn several times

@@ -4,10 +4,10 @@ import pytest
 import tensorpost_kernels
 from tensorpost_kernels.codegen.formulas import FORMULAS
 from tensorpost_kernels.core.binding import signatures
-from tensorpost_tensors.dtypes import ALL, NUMPY
+from tensorpost_tensors.dtypes import ALL, FLOATS, INTEGERS, NUMPY
 from tests import conformance
 
-from .checks import check, draw, pick, restride
+from .checks import SPECIALS, check, draw, pick, restride
 
 ATTRS = {
     "muls": {"var_attr": -3},
@@ -15,7 +15,7 @@ ATTRS = {
 }
 FULL_SHAPED = {"x", "param", "grad", "out", "out_grad"}
 SHAPES = [(70_001,), (131, 257), (3, 5, 7, 331), (20_011, 3), (2, 1, 40_000), (9, 2, 5, 3, 2)]
-TRANSCENDENTAL = ["sin", "cos", "tanh", "exp", "log", "sigmoid", "silu", "gelu"]
+TRANSCENDENTAL = ["sin", "cos", "tanh", "exp", "log", "sigmoid", "silu", "gelu", "erf", "expm1", "log1p"]
 
 
 def broadcastable(random, shape):
@@ -26,7 +26,8 @@ def broadcastable(random, shape):
 @pytest.mark.parametrize("operator", FORMULAS, ids=lambda operator: operator.name)
 def test_matches_the_reference_on_odd_broadcast_and_strided_inputs(operator, seed):
     random = np.random.default_rng([seed, *operator.name.encode()])
-    signature, shape = pick(random, signatures(operator)), pick(random, SHAPES)
+    taken = [each for each in signatures(operator) if operator.name != "pow" or each["inputs"]["x"] in FLOATS]
+    signature, shape = pick(random, taken), pick(random, SHAPES)
     inputs = {}
     for name, dtype in signature["inputs"].items():
         own = shape if name in FULL_SHAPED else () if name == "learning_rate" else broadcastable(random, shape)
@@ -54,11 +55,38 @@ def test_float32_functions_over_the_whole_range(op, attrs):
     check(op, {"x": np.concatenate([everywhere, near_zeros, np.linspace(-110, 110, 100_001, dtype=np.float32)])}, attrs)
 
 
+def test_gelu_keeps_its_relative_accuracy_in_the_negative_tail():
+    x = np.linspace(-13, 1, 100_001, dtype=np.float32)
+    ours, truth = (tensorpost_kernels.run("gelu", {"x": x}, backend=name)["out"] for name in ("jit", "numpy"))
+    np.testing.assert_allclose(ours, truth, rtol=6 * 2.0**-23)
+
+
+def test_powers_over_the_whole_range():
+    x = np.concatenate([np.arange(0, 2**32, 2_000_003, dtype=np.uint32).view(np.float32), np.float32(SPECIALS)])
+    y = np.float32([*SPECIALS, 1, -1, 2, 3, -3, 1 / 3, 0.01, -7.7, 2**24 - 1])
+    check("pow", {"x": np.concatenate([x, -x, np.float32([1, -1])]), "y": y[:, None]})
+    near_one = np.linspace(0.7, 1.5, 20_001, dtype=np.float32)
+    check("pow", {"x": near_one, "y": np.float32([[-250], [99], [255.5], [40_000]])})
+
+
+@pytest.mark.parametrize("dtype", INTEGERS[::3])
+def test_division_and_shifts_at_their_edges(dtype):
+    limits = np.iinfo(dtype)
+    edges = np.array([limits.min, limits.max, 0, 1, 7, limits.bits - 1, limits.bits], dtype)
+    inputs = {"x": np.concatenate([edges, -edges])[:, None], "y": np.concatenate([edges, -edges])}
+    for op, attrs in [("div", {}), ("mod", {}), ("mod", {"truncate": True}), ("shift_left", {}), ("shift_right", {})]:
+        check(op, inputs, attrs)
+
+
 def test_functions_are_exact_where_people_look():
     zeros = np.array([0.0, -0.0], np.float32)
     for op, expected in {
         "sin": zeros,
         "tanh": zeros,
+        "erf": zeros,
+        "expm1": zeros,
+        "log1p": zeros,
+        "gelu": zeros,
         "cos": zeros + 1,
         "exp": zeros + 1,
         "sigmoid": zeros + 0.5,

@@ -4,19 +4,22 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from tensorpost_kernels.codegen.expressions import Chain, Expression
 from tensorpost_kernels.codegen.formulas import FORMULAS
 from tensorpost_kernels.codegen.ir import Value, larger, loop, smaller, unravel
 from tensorpost_kernels.codegen.vectors import LANES, STREAMING_BYTES, Pointer, finish_streaming, vectors
 from tensorpost_kernels.core.binding import Call, each
+from tensorpost_kernels.core.shapes import with_rank
 from tensorpost_tensors.dims import sizes
-from tensorpost_tensors.dtypes import HALVES, NUMPY
+from tensorpost_tensors.dtypes import FLOATS, HALVES, NUMPY, Array
 
 from ..backend import too_small
 from ..groups import Group, Values, group_kernel
-from ..runtime.copying import contiguous
+from ..runtime.copying import contiguous, element_strides
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
-from ..runtime.tape import empty
+from .ordering import empty_in_order, memory_order
 
 MAX_LIST_OPERANDS = 64
 _TASK_ELEMENTS = 32_768
@@ -29,19 +32,23 @@ class Axis(NamedTuple):
     strides: tuple[int, ...]
 
 
-def _simplest_axes(shape: tuple[int, ...], operand_shapes: Sequence[tuple[int, ...]]) -> list[Axis]:
-    """At least three axes. Neighbours along which the same operands broadcast are merged."""
+def _simplest_axes(shape: Sequence[int], operands: Sequence[Array]) -> list[Axis]:
+    """At least three axes. Neighbours are merged where every operand allows it."""
+    strides = [element_strides(np.broadcast_to(operand, shape)) for operand in operands]
     axes: list[Axis] = []
-    covered = [1] * len(operand_shapes)
-    for back, extent in enumerate(reversed(shape), 1):
-        if extent > 1:
-            moves = [len(own) >= back and own[-back] > 1 for own in operand_shapes]
-            if axes and moves == [stride > 0 for stride in axes[0].strides]:
-                axes[0] = axes[0]._replace(extent=axes[0].extent * extent)
-            else:
-                axes.insert(0, Axis(extent, tuple(count * move for count, move in zip(covered, moves, strict=True))))
-            covered = [count * extent if move else count for count, move in zip(covered, moves, strict=True)]
-    return [Axis(1, (0,) * len(operand_shapes))] * (3 - len(axes)) + axes
+    for axis in map(Axis, shape, zip(*strides, strict=True)):
+        if axis.extent > 1:
+            merges = axes and axes[-1].strides == tuple(axis.extent * stride for stride in axis.strides)
+            axes.append(axis._replace(extent=axis.extent * axes.pop().extent) if merges else axis)
+    return [Axis(1, (0,) * len(operands))] * (3 - len(axes)) + axes
+
+
+def _readable(operand: Array, shape: Sequence[int]) -> Array:
+    """The operand without its repeats. It is copied only if its elements do not lie together along a row."""
+    once = operand[*(slice(None if stride else 1) for stride in operand.strides), ...]
+    last = [axis for axis, extent in enumerate(shape) if extent > 1][-1:]
+    is_spread = any(once.shape[axis] > 1 and once.strides[axis] != once.itemsize for axis in last)
+    return contiguous(once) if is_spread else once
 
 
 def _declines(call: Call) -> str | None:
@@ -49,6 +56,8 @@ def _declines(call: Call) -> str | None:
         return f"it takes lists of at most {MAX_LIST_OPERANDS} tensors"
     if "grad_rows" in call.inputs or call.attrs.get("multi_precision"):
         return "it takes only a dense gradient, without multi_precision"
+    if call.operator.name == "pow" and call.inputs["x"].dtype not in FLOATS:
+        return "it takes only floats"
     return None
 
 
@@ -60,7 +69,11 @@ def _build(group: Group, values: Values) -> Values:
     expression, operands = chain.expression(list(results)), chain.operands
     shape = sizes(next(iter(results.values())).shape)
     count = math.prod(shape)
-    *outer, rows, columns = _simplest_axes(shape, [operand.shape for operand in operands])
+    views = [operand.array.reshape(sizes(with_rank(operand.shape, len(shape)))) for operand in operands]
+    order = memory_order([view for view in views if view.shape == shape and group.in_program], len(shape))
+    walked = [shape[axis] for axis in order]
+    inputs = tuple(_readable(view.transpose(order), walked) for view in views)
+    *outer, rows, columns = _simplest_axes(walked, inputs)
     row_count = math.prod(axis.extent for axis in (*outer, rows))
     height = max(1, _TASK_ELEMENTS // columns.extent)
     number = ceil_div(row_count, height) * ceil_div(columns.extent, _TASK_ELEMENTS) if count else 0
@@ -69,8 +82,7 @@ def _build(group: Group, values: Values) -> Values:
     moving = tuple(stride > 0 for stride in columns.strides)
     smallest_result = count * min(NUMPY[spec.dtype].itemsize for spec in results.values())
     streaming = smallest_result >= STREAMING_BYTES and (row_count == 1 or columns.extent % 128 == 0)
-    inputs = tuple(contiguous(operand.array) for operand in operands)
-    outputs = {name: empty(shape, spec.dtype) for name, spec in results.items()}
+    outputs = {name: empty_in_order(shape, spec.dtype, order) for name, spec in results.items()}
     _map(tasks, inputs, tuple(outputs.values()), *geometry, expression=expression, moving=moving, streaming=streaming)
     return outputs
 

@@ -3,21 +3,24 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tensorpost_kernels.core.binding import Call, each
 from tensorpost_kernels.core.reference import evaluate
 from tensorpost_kernels.core.registry import OPERATORS
+from tensorpost_kernels.operators.views import repeated
 from tensorpost_tensors.dims import size
 from tensorpost_tensors.dtypes import Array
 
-from ..backend import too_small
+from ..backend import is_empty, too_small
 from ..groups import call_kernel
 from ..runtime.copying import contiguous, copy
-from ..runtime.tape import empty
+from .ordering import empty_in_order, memory_order
 
 _RESHAPES = [
     stem + form + grad for stem in ("reshape", "squeeze", "flatten") for form in ("", "2") for grad in ("", "_grad")
 ]
-_VIEWS = ["reorder", "transpose", "slice", "split"]
+_VIEWS = ["reorder", "transpose", "slice", "strided_slice", "split", "expand", "unsqueeze", "drop_axes"]
 
 
 def _scratch(call: Call) -> int:
@@ -42,8 +45,47 @@ def _build_view(call: Call, inputs: Mapping[str, Array]) -> dict[str, Any]:
 @call_kernel(OPERATORS["concat"], **_OPTIONS)
 def _build_concat(call: Call, inputs: Mapping[str, list[Array]]) -> dict[str, Array]:
     spec = call.outputs["out"]
-    out, start, axis = empty(spec.shape, spec.dtype), 0, call.attrs["axis"] % spec.ndim
+    out = empty_in_order(spec.shape, spec.dtype, memory_order(inputs["x"], spec.ndim))
+    start, axis = 0, call.attrs["axis"] % spec.ndim
     for part in inputs["x"]:
         copy(out[*(slice(None),) * axis, start : start + part.shape[axis]], part)
         start += part.shape[axis]
     return {"out": out}
+
+
+@call_kernel(OPERATORS["tile"], **_OPTIONS | {"declines": is_empty})
+def _build_tile(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    return {"out": contiguous(repeated(contiguous(inputs["x"]), call.attrs["repeats"])).reshape(call.results[0].shape)}
+
+
+def _declines_padding(call: Call) -> str | None:
+    x, padding = call.inputs["x"], call.attrs["padding"]
+    for extent, width in zip(x.shape, padding.widths(x.ndim), strict=True):
+        if padding.mode in ("reflect", "wrap") and max(width) >= extent + min(*width, 0):
+            return f"it takes only {padding.mode} padding that is shorter than the axis"
+    return is_empty(call)
+
+
+@call_kernel(OPERATORS["pad"], **_OPTIONS | {"declines": _declines_padding})
+def _build_pad(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """The middle is copied, and then the margins of one axis after another, from what is there already."""
+    spec, mode = call.outputs["out"], call.attrs["mode"]
+    x, widths = call.attrs["padding"].cropped(inputs["x"])
+    out = empty_in_order(spec.shape, spec.dtype, memory_order([x], x.ndim))
+    middle = [slice(before, before + extent) for extent, (before, _) in zip(x.shape, widths, strict=True)]
+    copy(out[*middle, ...], x)
+    fill = inputs.get("value", np.zeros((), x.dtype)).reshape(())
+    for axis, (before, after) in enumerate(widths):
+        lines = np.moveaxis(out[..., *middle[axis + 1 :]], axis, 0)
+        for side, width in ((lines, before), (lines[::-1], after)):
+            inner = side[width : width + x.shape[axis]]
+            sources = {"edge": inner[:1], "reflect": inner[1 : width + 1][::-1], "wrap": inner[len(inner) - width :]}
+            if width:
+                _copy_forward(side[:width], np.broadcast_to(sources.get(mode, fill), side[:width].shape))
+    return {"out": out}
+
+
+def _copy_forward(target: Array, source: Array) -> None:
+    """The copying kernel is quick only if the target runs forward."""
+    step = -1 if target.strides[0] < 0 else 1
+    copy(target[::step], source[::step])

@@ -12,8 +12,8 @@ from ..table import translates
 from ..values import Refusal, Value
 
 _SAME_NAME = """
-    Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Equal Erf Exp Expm1 Floor Greater Less Log Log1p Mul Neg Round
-    Sigmoid Sign Sin Sinh Sqrt Sub Tan Tanh
+    Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Equal Erf Exp Expm1 Floor Greater Less Log Log1p Mul Neg
+    Round Sigmoid Sign Sin Sinh Sqrt Sub Tan Tanh
 """.split()  # noqa: SIM905
 _DIRECT = {name: name.lower() for name in _SAME_NAME} | {
     "And": "logical_and",
@@ -86,7 +86,9 @@ def power(g: Builder, x: Value, y: Value | float) -> Any:
             case -0.5 if x.dtype in ("float32", "float64"):
                 return 1 / g.op("sqrt", x)
     floats = [value.dtype in FLOATS for value in (x, y)]
-    both: Any = x.dtype if x.dtype == y.dtype else widened(x).dtype if all(floats) else "float64" if any(floats) else "int64"
+    both: Any = (
+        x.dtype if x.dtype == y.dtype else widened(x).dtype if all(floats) else "float64" if any(floats) else "int64"
+    )
     return g.op("pow", x.cast(both), y.cast(both)).cast(x.dtype)
 
 

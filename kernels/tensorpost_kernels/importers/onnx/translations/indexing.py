@@ -107,7 +107,9 @@ def non_max_suppression(
     center_point_box: int = 0,
 ) -> Any:
     thresholds = {"iou_threshold": iou_threshold, "score_threshold": score_threshold}
-    chosen, count = g.op("non_max_suppression", boxes, scores, limit=limit or 0, centered=center_point_box, **thresholds)
+    chosen, count = g.op(
+        "non_max_suppression", boxes, scores, limit=limit or 0, centered=center_point_box, **thresholds
+    )
     return chosen.shaped([None, 3]).cut(0, 0, *count.shaped([]).entries())
 
 

@@ -23,7 +23,12 @@ def stepping(strides: Ints, dilations: Ints, pads: Ints, auto_pad: str = "NOTSET
         raise Refusal(f"the auto_pad {auto_pad!r} is not supported")
     pairs = zip(pads[: len(pads) // 2], pads[len(pads) // 2 :], strict=True) if auto_pad == "NOTSET" else ()
     paddings = [side for pair in pairs for side in pair]
-    return {"strides": strides, "dilations": dilations, "paddings": paddings, "padding_algorithm": _ALGORITHMS[auto_pad]}
+    return {
+        "strides": strides,
+        "dilations": dilations,
+        "paddings": paddings,
+        "padding_algorithm": _ALGORITHMS[auto_pad],
+    }
 
 
 def _by_pool2d(g: Builder, x: Value, kind: str, ksize: Ints, steps: dict[str, Any], ceil: int, exclusive: bool) -> Any:
@@ -96,7 +101,9 @@ def lp_pool(g: Builder, x: Value, *, kernel_shape: Ints, p: int = 2, ceil_mode: 
 
 def _over_images(g: Builder, name: str, x: Value) -> Any:
     if x.rank == 4 and name != "reduce_sum":
-        return g.op("pool2d", x, pooling_type="max" if name == "reduce_max" else "avg", ksize=[1, 1], global_pooling=True)
+        return g.op(
+            "pool2d", x, pooling_type="max" if name == "reduce_max" else "avg", ksize=[1, 1], global_pooling=True
+        )
     return Reducer(g, list(range(2, x.rank)) or None, keep=True)(name, x)
 
 

@@ -24,7 +24,13 @@ def dft(
 
 @translates("STFT")
 def stft(
-    g: Builder, signal: Value, step: Value, window: Value | None = None, length: Value | None = None, *, onesided: int = 1
+    g: Builder,
+    signal: Value,
+    step: Value,
+    window: Value | None = None,
+    length: Value | None = None,
+    *,
+    onesided: int = 1,
 ) -> Any:
     if length is not None:
         [points] = length.entries()

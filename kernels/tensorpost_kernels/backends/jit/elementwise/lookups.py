@@ -1,0 +1,139 @@
+"""Kernels that read slices along one axis by a list of indices: `gather`, and `resize`, which may weigh several."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from tensorpost_kernels.codegen.casts import cast
+from tensorpost_kernels.codegen.ir import (
+    Value,
+    Variable,
+    constant,
+    larger,
+    loop,
+    multiply_add,
+    select,
+    smaller,
+    unravel,
+)
+from tensorpost_kernels.codegen.vectors import LANES, Mask, Pointer, vectors
+from tensorpost_kernels.core.binding import Call
+from tensorpost_kernels.core.shapes import require_indices, with_dim
+from tensorpost_kernels.operators.layout import gather
+from tensorpost_kernels.operators.resize import resize
+from tensorpost_tensors.dims import size
+from tensorpost_tensors.dtypes import Array, DType
+
+from ..backend import is_empty, too_small
+from ..groups import Packing, call_kernel
+from ..runtime.copying import contiguous
+from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
+from ..runtime.tape import empty
+from .ordering import memory_order
+
+_TASK_ELEMENTS = 16_384
+
+
+def _look_up(x: Array, axis: int, index: Array, dtype: DType, weights: Array | None = None) -> Array:
+    """The slices of `x` at the vector `index`. With `weights`, both are `[slice, tap]`, and each slice is a sum."""
+    out = empty(with_dim(x.shape, axis, len(index)), dtype)
+    outer, inner, taps = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :]), index.size // len(index)
+    height = min(ceil_div(_TASK_ELEMENTS, inner), len(index))
+    batch = max(_TASK_ELEMENTS // (height * inner), 1)
+    tasks = Tasks(ceil_div(outer, batch) * ceil_div(len(index), height), 2 * out.size * taps)
+    geometry = outer, x.shape[axis], len(index), inner if inner > 1 else None, batch, height
+    _slices(tasks, contiguous(x), contiguous(index), weights, out, taps, *geometry)
+    return out
+
+
+@NativeKernel
+def _slices(
+    task: Task,
+    x: Pointer,
+    index: Pointer,
+    weights: Pointer | None,
+    out: Pointer,
+    taps: Value,
+    outer: Value,
+    extent: Value,
+    count: Value,
+    inner: Value | None,
+    batch: Value,
+    height: Value,
+) -> None:
+    """A task is `height` slices in each of a `batch` of blocks. Without `inner`, a slice is one element."""
+    band, part = unravel(task.number, [ceil_div(count, height)])
+    width, lanes = (1, 1) if inner is None else (inner, LANES)
+
+    def fetch(block: Value, entry: Value, column: Value | int, mask: Mask) -> Value:
+        place = cast(index[entry], "int64")
+        place = larger(smaller(select(place < 0, place + extent, place), extent - 1), 0)  # a bad one is refused later
+        return x.load((block * extent + place) * width + column, mask, lanes)
+
+    def combine(block: Value, row: Value, column: Value | int, mask: Mask) -> Value:
+        if weights is None:
+            return fetch(block, row, column, mask)
+        total = Variable(constant(0, "float32", lanes))
+        for entry in loop(row * taps, (row + 1) * taps):
+            total.value = multiply_add(cast(fetch(block, entry, column, mask), "float32"), weights[entry], total.value)
+        return total.value
+
+    for block in loop(band * batch, smaller((band + 1) * batch, outer)):
+        for row in loop(part * height, smaller((part + 1) * height, count)):
+            for column, mask in [(0, None)] if inner is None else vectors(0, inner):
+                out.store((block * count + row) * width + column, combine(block, row, column, mask), mask)
+
+
+def _check_index(call: Call, index: Array) -> None:
+    extent = call.inputs["x"].shape[call.attrs["axis"]]
+    require_indices("index", index, -extent, extent)
+
+
+def _copies(call: Call) -> int:
+    return sum(size(spec.nbytes) for spec in call.inputs.values())
+
+
+@call_kernel(
+    gather,
+    checks={"index": _check_index},
+    packs={"x": lambda table, call: Packing(0, size(table.nbytes))},
+    declines=is_empty,
+    declines_auto=too_small,
+    scratch=_copies,
+)
+def _build_gather(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    x, index, spec = inputs["x"], contiguous(inputs["index"]), call.outputs["out"]
+    order = memory_order([x], x.ndim)
+    out = _look_up(x.transpose(order), order.index(call.attrs["axis"] % x.ndim), index.reshape(-1), spec.dtype)
+    return {"out": out.transpose(np.argsort(order).tolist()).reshape(spec.shape)}
+
+
+def _declines_resizing(call: Call) -> str | None:
+    if call.attrs["coordinates"] == "tf_crop_and_resize":
+        return "it does not crop"
+    if call.attrs["mode"] != "nearest" and call.inputs["x"].dtype == "float64":
+        return "it takes float64 only for the mode nearest"
+    return is_empty(call)
+
+
+def _resizing_scratch(call: Call) -> int:
+    """Two steps in float32, and the tables."""
+    return sum(8 * size(spec.size) + 128 * size(sum(spec.shape)) for spec in call.tensors)
+
+
+@call_kernel(resize, declines=_declines_resizing, declines_auto=too_small, scratch=_resizing_scratch)
+def _build_resize(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    resizing, dtype, x = call.attrs["resizing"], call.outputs["out"].dtype, inputs["x"]
+    order = memory_order([x], x.ndim)
+    # The fastest axis moves single elements, so it is done while the tensor is small.
+    stretches = sorted(resizing.stretches(x.shape), key=lambda each: (each.scale, -order.index(each.axis)))
+    x = x.transpose(order)
+    for stretch in stretches:
+        (reads, weights), axis = resizing.taps(stretch), order.index(stretch.axis)
+        if resizing.mode == "nearest":
+            x = _look_up(x, axis, reads[0], dtype)
+        else:
+            step = dtype if stretch is stretches[-1] else "float32"
+            x = _look_up(x, axis, reads.T.copy(), step, weights.T.astype(np.float32, order="C"))
+    return {"out": x.transpose(np.argsort(order).tolist())}
