@@ -37,6 +37,9 @@ def compile(program: Any) -> Callable[..., dict[str, Any]]:
     """Check a program, or read the ONNX file at a path, and return a function that runs it in this process.
 
     The function takes a map from placeholder names to tensors, and optionally `backend` and `outputs`, and returns
-    the outputs by name. Constants are copied, so changing their arrays afterwards has no effect.
+    the outputs by name. Constants are copied, so changing their arrays afterwards has no effect. A model's external
+    data is mapped instead, and must not be rewritten while the function is in use.
     """
-    return programs.compile(import_model(Path(program)) if isinstance(program, str | os.PathLike) else program)
+    if isinstance(program, str | os.PathLike):
+        return programs.compile(import_model(Path(program)), copies=False)
+    return programs.compile(program)

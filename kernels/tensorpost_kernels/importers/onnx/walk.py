@@ -12,7 +12,7 @@ from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
 
 from .builder import Builder
 from .files import Tensors
-from .table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATIONS
+from .table import NEWEST_OPSET, TRANSLATIONS
 from .values import Refusal, Size, Unknown, Value
 
 _MAX_DEPTH = 40
@@ -122,11 +122,8 @@ class Walker:
             return self._call(function, inputs, attributes, scope)
         if node.domain not in ("", "ai.onnx"):
             raise Refusal("this operator is not part of standard ONNX, and is not supported")
-        if not OLDEST_OPSET <= scope.opset <= NEWEST_OPSET:
-            raise Refusal(f"opset {scope.opset} is not supported. Export with one from 11 to {NEWEST_OPSET}")
         if translation := TRANSLATIONS.get(node.op_type):
-            if scope.opset < translation.since:
-                raise Refusal(f"its form in opset {scope.opset} is not supported. Export with {translation.since} or later")
+            _require_known_form(node.op_type, scope.opset, translation.since)
             if unknown := [name for name in attributes if not translation.takes(name)]:
                 raise Refusal(f"the attribute {' and '.join(map(quote, unknown))} is not supported")
             attrs = {name: self._attribute(attribute, scope) for name, attribute in attributes.items()}
@@ -163,8 +160,21 @@ class Walker:
         return self._run(function.node, inner, wanted)
 
 
+@functools.lru_cache(maxsize=1024)
+def _require_known_form(op_type: str, opset: int, since: int) -> None:
+    """An opset outside those that a translation was written for will do, if the operator is the same in it."""
+
+    def form(version: int) -> int | None:
+        is_known = 0 < version <= onnx.defs.onnx_opset_version() and onnx.defs.has(op_type, version)
+        return onnx.defs.get_schema(op_type, version).since_version if is_known else None
+
+    nearest = min(max(opset, since), NEWEST_OPSET)
+    if opset != nearest and (form(opset) is None or form(opset) != form(nearest)):
+        raise Refusal(f"its form in opset {opset} is not supported. Export with one from {max(since, 11)} to {NEWEST_OPSET}")
+
+
 def _reason(error: Exception, inputs: list[Any]) -> str:
-    if isinstance(error, Refusal | InvalidRequest | Unknown):
+    if isinstance(error, Refusal | InvalidRequest):
         return (error.detail if isinstance(error, InvalidRequest) else str(error)).rstrip(".")
     return f"its attributes or its inputs {quote(inputs)} are not valid ({error})"
 
@@ -173,8 +183,8 @@ def _function_body(
     node: onnx.NodeProto, attributes: Mapping[str, onnx.AttributeProto], inputs: list[Any], opset: int
 ) -> tuple[onnx.FunctionProto, dict[str, onnx.AttributeProto]]:
     """ONNX's own definition of an operator in terms of others, and the defaults of its attributes."""
-    if not onnx.defs.has(node.op_type, opset):
-        raise Refusal(f"opset {opset} has no such operator")
+    if not 0 < opset <= onnx.defs.onnx_opset_version() or not onnx.defs.has(node.op_type, opset):
+        raise Refusal(f"this operator is not known in opset {opset}")
     schema: Any = onnx.defs.get_schema(node.op_type, opset)
     defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
     if versions := schema.function_opset_versions:

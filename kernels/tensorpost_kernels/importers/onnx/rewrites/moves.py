@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from ....core.shapes import distinct_axes
 from ..builder import Builder
 from ..table import rewrites
 from ..values import Extent, Node, Size, Value
@@ -65,9 +66,16 @@ def _swapped_stack(x: Value, dims: list[Extent]) -> Value | None:
 
 @rewrites("unsqueeze")
 def unsqueeze(g: Builder, node: Node) -> Any:
-    """One that undoes the `drop_axes` before it, as between convolutions over one axis."""
-    earlier = node.inputs["x"].made_by("drop_axes")
-    return earlier.inputs["x"] if earlier and earlier.attrs == node.attrs else None
+    x, axes = node.inputs["x"], node.attrs["axes"]
+    earlier = x.made_by("drop_axes", "unsqueeze")
+    if not earlier or not (earlier.is_plain and node.is_plain) or x.dims is None:
+        return None
+    if earlier.operator.name == "drop_axes":  # as between convolutions over one axis
+        return earlier.inputs["x"] if earlier.attrs == node.attrs else None
+    rank = x.rank + len(axes)
+    added = distinct_axes("axes", axes, rank)
+    places = [axis for axis in range(rank) if axis not in added]
+    return earlier.inputs["x"].unsqueeze(*sorted([*added, *(places[axis] for axis in earlier.attrs["axes"])]))
 
 
 @rewrites("transpose")

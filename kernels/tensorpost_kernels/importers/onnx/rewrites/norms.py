@@ -1,4 +1,4 @@
-"""Layer norm, RMS norm, GELU and SiLU, as exporters spell them out."""
+"""Layer norm, RMS norm, log-softmax, GELU and SiLU, as exporters spell them out."""
 
 import itertools
 import math
@@ -7,7 +7,7 @@ from typing import Any
 
 from ..builder import Builder
 from ..table import fuses
-from ..translations.norms import standardised
+from ..translations.norms import log_probabilities, standardised
 from ..values import Node, Value
 from .matching import either_way, is_near, number, operands, scaled, shifted, source, unwidened
 
@@ -72,6 +72,19 @@ def norm_parameters(g: Builder, node: Node) -> Any:
         if fits and all(other.dtype == parameter.dtype for other in norm.operands):
             return _again(g, norm, **{port: parameter.reshape([-1])})
     return None
+
+
+@fuses("sub")
+def log_softmax(g: Builder, node: Node) -> Value | None:
+    shifted, logarithm = node.operands
+    total, difference = (source(logarithm, "log") or shifted).made_by("reduce_sum"), shifted.made_by("sub")
+    if not total or not difference or source(total.inputs["x"], "exp") is not shifted or not total.is_plain:
+        return None
+    x, largest = difference.operands[0], difference.operands[1].made_by("reduce_max")
+    if not largest or largest.inputs["x"] is not x or len(axes := total.attr("dim")) != 1:
+        return None
+    settings = [[each.attr(key) for key in ("dim", "keep_dim", "reduce_all")] for each in (total, largest)]
+    return log_probabilities(g, x, axes[0]) if settings == [[axes, True, False]] * 2 else None
 
 
 @fuses("mul")

@@ -145,9 +145,20 @@ def softmax(g: Builder, x: Value, *, axis: int | None = None) -> Any:
     return result if rows is x else result.reshape(x.shape)
 
 
+def log_probabilities(g: Builder, x: Value, axis: int) -> Value:
+    """The largest term of the sum is 1. Leaving it to `log1p` keeps the digits of a probability that is close to 1."""
+
+    def total(terms: Value) -> Any:
+        return g.op("reduce_sum", terms, dim=[axis], keep_dim=True)
+
+    shifted: Value = _wide(x) - g.op("reduce_max", _wide(x), dim=[axis], keep_dim=True)
+    is_largest = g.op("equal", shifted, 0)
+    others = total(g.op("select_v2", is_largest, 0, g.op("exp", shifted))) + (total(is_largest.cast(shifted.dtype)) - 1)
+    return (shifted - g.op("log1p", others)).cast(x.dtype)
+
+
 @translates("LogSoftmax")
-def log_softmax(g: Builder, x: Value, *, axis: int | None = None) -> Any:
+def log_softmax(g: Builder, x: Value, *, axis: int | None = None) -> Value:
     rows, axis = _rows(g, x, axis)
-    shifted = _wide(rows) - g.op("reduce_max", _wide(rows), dim=[axis], keep_dim=True)
-    result = (shifted - g.op("log", g.op("reduce_sum", g.op("exp", shifted), dim=[axis], keep_dim=True))).cast(x.dtype)
+    result = log_probabilities(g, rows, axis)
     return result if rows is x else result.reshape(x.shape)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorpost_tensors.dtypes import Array
+from tensorpost_tensors.dtypes import TABLE, Array
 
 from ..builder import Builder
 from ..files import dtype_of
@@ -38,9 +38,14 @@ def constant(
     return given
 
 
-@translates("Identity")
+@translates("Identity", "OptionalGetElement")
 def identity(g: Builder, x: Any) -> list[Any]:
     return [x]
+
+
+@translates("OptionalHasElement")
+def optional_has_element(g: Builder, x: Any = None) -> Value:
+    return g.constant(x is not None)
 
 
 @translates("Shape")
@@ -55,16 +60,15 @@ def size(g: Builder, x: Value) -> Any:
 
 @translates("Cast")
 def cast(g: Builder, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
-    if (dtype := dtype_of(to)).startswith("float8"):
+    dtype = dtype_of(to)
+    if dtype.startswith("float8"):
         return g.op("cast", x, out_dtype=dtype, saturate=saturate, round_mode=round_mode)
-    return x.cast(dtype)
+    return (x.cast("int32") if dtype in ("int4", "uint4") else x).cast(dtype)  # ONNX wraps these, even from floats.
 
 
 @translates("CastLike")
-def cast_like(g: Builder, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Any:
-    if like.dtype.startswith("float8"):
-        return g.op("cast", x, out_dtype=like.dtype, saturate=saturate, round_mode=round_mode)
-    return x.cast(like.dtype)
+def cast_like(g: Builder, x: Value, like: Value, **attrs: Any) -> Any:
+    return cast(g, x, to=TABLE[like.dtype].onnx, **attrs)
 
 
 @translates("Reshape")
@@ -83,7 +87,7 @@ def squeeze(g: Builder, x: Value, axes: Sizes | None = None) -> Any:
         result = g.op("drop_axes", x, axes=axes)
         return result if x.dims is None else result.shaped([None] * (x.rank - len(axes)))
     if x.dims is not None and not any(isinstance(dim, Size) for dim in x.dims):
-        return g.op("squeeze", x)
+        return x.squeeze(*(axis for axis, dim in enumerate(x.dims) if dim == 1))
     # The rank depends on the sizes, so the new shape is worked out in each run.
     sizes = shape(g, x)
     kept = g.op("not_equal", sizes, 1)
@@ -110,7 +114,12 @@ def concat(g: Builder, *parts: Value, axis: int) -> Any:
     if len(kept) == 1:
         return kept[0]
     result = g.op("concat", kept, axis=axis)
-    return next((result.shaped([None] * part.rank) for part in kept if part.dims is not None), result)
+    if not (shapes := [part.dims for part in kept if part.dims is not None]):
+        return result
+    dims: list[Extent | None] = [None] * len(shapes[0])
+    if len(shapes) == len(kept):  # Other nodes may add up the same sizes, and must meet this one.
+        dims[axis] = sum(shape[axis] for shape in shapes)
+    return result.shaped(dims)
 
 
 def stacked(g: Builder, parts: Sequence[Value], axis: int) -> Any:
