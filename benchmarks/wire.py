@@ -7,6 +7,8 @@ import argparse
 import contextlib
 import multiprocessing
 import os
+import platform
+import re
 import signal
 import socket
 import statistics
@@ -77,14 +79,14 @@ def operands(count: int) -> tuple[Vector, Vector]:
     return x, y
 
 
-def take_turn(name: str, port: int, count: int, seconds: float = SECONDS_PER_TURN) -> list[float]:
+def take_turn(name: str, port: int, count: int) -> list[float]:
     """The seconds of each warm call in one turn."""
     x, y = operands(count)
     times: list[float] = []
     with ADDERS[name](port, x, y) as add:
         for _ in range(2):
             assert np.array_equal(add(), x + y)
-        end = time.perf_counter() + seconds
+        end = time.perf_counter() + SECONDS_PER_TURN
         while (start := time.perf_counter()) < end or len(times) < LEAST_CALLS:
             add()
             times.append(time.perf_counter() - start)
@@ -127,7 +129,9 @@ def speed_table(runs: list[Times]) -> list[str]:
     rows = {f"{name}, ms": [f"{ms:.3g}" for ms in by_size.values()] for name, by_size in median_times(runs).items()}
     rows["Triton's time over ours"] = [ratio(TRITON, OURS, size, 1) for size in SIZES]
     rows["our time over bare TCP's"] = [ratio(OURS, TCP, size, 2) for size in SIZES]
-    return table(["", *SIZES], [[name, *cells] for name, cells in rows.items()])
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
+    source = f"Medians of {len(runs)} runs on {os.cpu_count()} cores ({processor[0]}), with each ratio's range."
+    return [*table(["", *SIZES], [[name, *cells] for name, cells in rows.items()]), "", source]
 
 
 def memory_table() -> list[str]:

@@ -6,15 +6,18 @@ Each is turned off in turn. The variants alternate within every round, and a fig
 import contextlib
 import random
 import statistics
+import timeit
 from collections import defaultdict
 from unittest import mock
 
+import numpy as np
+
 from benchmarks.pages import table
-from benchmarks.wire import OURS, SIZES, take_turn
+from benchmarks.wire import SIZES, by_tensorpost, operands
 from benchmarks.wire_servers import tensorpost_server
 from tensorpost._transport import connection
 
-ROUNDS, SECONDS_PER_TURN = 21, 0.06
+ROUNDS_AND_CALLS = [(100, 30), (120, 8), (25, 3)]  # short turns, since a virtual machine's speed drifts
 NO_LENDING, NO_CLIENT_SPIN = {"SMALLEST_LENT_BYTES": 2**62}, {"_SPIN_SECONDS": 0}
 NO_SERVER_SPIN = "import tensorpost_service.server.busy_wait as module; module._SECONDS = 0"
 VARIANTS = {  # what changes in the client, and whether the server spins
@@ -26,21 +29,28 @@ VARIANTS = {  # what changes in the client, and whether the server spins
 }
 
 
-def main() -> None:
+def race(ports: dict[bool, int], count: int, rounds: int, calls: int) -> dict[str, float]:
+    """Each variant's time over that of the product as it is."""
+    x, y = operands(count)
     turns = [("", ({}, True)), *VARIANTS.items()]
-    ratios: dict[tuple[str, str], list[float]] = defaultdict(list)
+    seconds: dict[str, list[float]] = defaultdict(list)
     rng = random.Random(0)
+    with contextlib.ExitStack() as stack:
+        adders = {name: stack.enter_context(by_tensorpost(ports[spins], x, y)) for name, (_, spins) in turns}
+        for _ in range(rounds):
+            for name, (changes, _) in rng.sample(turns, len(turns)):
+                with mock.patch.multiple(connection, **changes) if changes else contextlib.nullcontext():
+                    adders[name]()
+                    seconds[name].append(statistics.median(timeit.repeat(adders[name], repeat=calls, number=1)))
+        assert all(np.array_equal(add(), x + y) for add in adders.values())
+    return {name: float(np.median(np.divide(seconds[name], seconds[""]))) for name in VARIANTS}
+
+
+def main() -> None:
     with tensorpost_server() as spinning, tensorpost_server(setup=NO_SERVER_SPIN) as sleeping:
-        for size, count in SIZES.items():
-            for _ in range(ROUNDS):
-                seconds = {}
-                for name, (changes, spins) in rng.sample(turns, len(turns)):
-                    with mock.patch.multiple(connection, **changes) if changes else contextlib.nullcontext():
-                        port = (spinning if spins else sleeping).port
-                        seconds[name] = statistics.median(take_turn(OURS, port, count, SECONDS_PER_TURN))
-                for name in VARIANTS:
-                    ratios[name, size].append(seconds[name] / seconds[""])
-    rows = [[name, *(f"{statistics.median(ratios[name, size]):.2f}" for size in SIZES)] for name in VARIANTS]
+        ports = {True: spinning.port, False: sleeping.port}
+        ratios = [race(ports, count, *turns) for count, turns in zip(SIZES.values(), ROUNDS_AND_CALLS, strict=True)]
+    rows = [[name, *(f"{by_name[name]:.2f}" for by_name in ratios)] for name in VARIANTS]
     print("\n".join(table(["time without", *SIZES], rows)))
 
 

@@ -56,6 +56,7 @@ class Kernel(TypedDict):
 
 class Operator(Heading):
     description: str
+    spellings: Annotated[dict[str, str], about("Other names of its inputs, outputs and attributes.")]
     inputs: list[Port]
     outputs: list[Port]
     attrs: list[Attribute]
