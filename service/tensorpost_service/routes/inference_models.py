@@ -15,6 +15,7 @@ Model = Operator | Program
 VERSION = "1"
 
 _ANY_SHAPE = [None]  # the protocol has no way to leave a rank open
+_NO_DATATYPE = "INVALID"  # Triton's word, here for one that only a run will tell, or that the protocol lacks
 _STOCK_NAME = re.compile(r"input-[01]")
 
 
@@ -28,7 +29,7 @@ class _Port(NamedTuple):
     def of(cls, name: str, spec: Mapping[str, Any], *, optional: bool = False) -> "_Port":
         shape = _ANY_SHAPE if spec.get("shape") is None else spec["shape"]
         sizes = [dim if isinstance(dim, int) else -1 for dim in shape]
-        return cls(name, DATATYPES.get(spec["dtype"]) or spec["dtype"], sizes, optional)
+        return cls(name, DATATYPES.get(spec["dtype"], _NO_DATATYPE), sizes, optional)
 
     def spec(self) -> V2Spec:
         return {"name": self.name, "datatype": self.datatype, "shape": self.shape}

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from tests.service import PROGRAM, connect, problem
+from tests.service.routes.contract import Contract
 
 X = {"name": "x", "datatype": "INT32", "shape": [2]}
 
@@ -98,6 +99,24 @@ def test_a_program_s_names_are_taken_as_they_are(http):
     [joined] = http.post("/v2/models/odd-names/infer", json={"inputs": given}).json()["outputs"]
     assert (joined["name"], joined["data"]) == ("present.0.key", [0, 1, 2, 3])
     assert http.get("/v2/models/odd-names").json()["outputs"][0]["shape"] == [-1]
+
+
+def test_a_program_s_shape_may_be_unknown_until_it_runs(http):
+    program = {
+        "placeholders": {"x": {"dtype": "int32", "shape": ["n"]}, "negated": {"dtype": "int64", "shape": ["rank"]}},
+        "nodes": [
+            {"op": "neg", "inputs": {"x": "negated"}, "outputs": {"out": "sizes"}},
+            {"op": "reshape", "inputs": {"x": "x"}, "attrs": {"shape": {"value": "sizes"}}, "outputs": {"out": "y"}},
+        ],
+        "outputs": ["y"],
+    }
+    contract = Contract(http)
+    contract.check(http.put("/v1/programs/open-rank", json=program).raise_for_status(), "/v1/programs/{name}")
+    contract.check(described := http.get("/v2/models/open-rank"), "/v2/models/{name}")
+    assert described.json()["outputs"][0]["shape"] == [-1]
+    given = [X | {"data": [5, 6]}, {"name": "negated", "datatype": "INT64", "shape": [3], "data": [-1, -2, -1]}]
+    reply = http.post("/v2/models/open-rank/infer", json={"inputs": given})
+    assert reply.json()["outputs"] == [{"name": "y", "datatype": "INT32", "shape": [1, 2, 1], "data": [5, 6]}]
 
 
 def test_without_a_store_an_operator_answers_to_the_name_that_no_program_can_hide(start_server):
