@@ -100,7 +100,9 @@ def _is_ready(server: Server, path: str | None) -> bool:
 @contextlib.contextmanager
 def tensorpost_server(*flags: str, setup: str = "") -> Iterator[Server]:
     """`setup` is Python that runs in the server's process first."""
-    start = ["-c", f"{setup}; import tensorpost_service.cli as cli; cli.main()"] if setup else ["-m", "tensorpost_service"]
+    start = (
+        ["-c", f"{setup}; import tensorpost_service.cli as cli; cli.main()"] if setup else ["-m", "tensorpost_service"]
+    )
     with tempfile.TemporaryDirectory() as store:
         command = [sys.executable, *start, "serve", "--port", "{port}", "--store", store, *flags]
         with _running(command, "/readyz") as server:

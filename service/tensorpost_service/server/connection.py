@@ -110,7 +110,9 @@ class BoundedProtocol(HttpToolsProtocol):
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._active = cycle
         self._writes.cycle, cycle.transport = cycle, self._writes  # type: ignore[assignment]
-        super()._start_asgi_task(cycle, _without_chunks(app, cycle) if cycle.scope["http_version"] == "1.0" else app)
+        if cycle.scope["http_version"] == "1.0":
+            app = _without_chunks(app, cycle)
+        super()._start_asgi_task(cycle, app)
 
     def _should_upgrade(self) -> bool:
         return True  # so that uvicorn leaves the request to `_decline_upgrade`

@@ -15,7 +15,7 @@ from ..telemetry.logs import log
 from ..telemetry.totals import Totals
 
 Work = Callable[[Connection, Connection], None]
-"""A worker's whole life, given the pipes of its `Reporter`. On the second it first sends None, or why it cannot start."""
+"""A worker's whole life, given its `Reporter`'s pipes. On the second it first sends None, or why it cannot start."""
 
 _RETRY_SECONDS = 1
 
