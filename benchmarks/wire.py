@@ -7,8 +7,6 @@ import argparse
 import contextlib
 import multiprocessing
 import os
-import platform
-import re
 import signal
 import socket
 import statistics
@@ -29,6 +27,7 @@ from benchmarks import KEEP_FREED_MEMORY
 from benchmarks.pages import DOCS, save_chart, table, write_section
 from benchmarks.wire_servers import TRITON_VENV, tcp_server, tensorpost_server, triton_server
 from tensorpost import Client
+from tensorpost_kernels.runtime import machine
 from tensorpost_tensors.loopback import tune
 
 Vector = NDArray[np.float32]
@@ -129,8 +128,7 @@ def speed_table(runs: list[Times]) -> list[str]:
     rows = {f"{name}, ms": [f"{ms:.3g}" for ms in by_size.values()] for name, by_size in median_times(runs).items()}
     rows["Triton's time over ours"] = [ratio(TRITON, OURS, size, 1) for size in SIZES]
     rows["our time over bare TCP's"] = [ratio(OURS, TCP, size, 2) for size in SIZES]
-    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
-    source = f"Medians of {len(runs)} runs on {os.cpu_count()} cores ({processor[0]}), with each ratio's range."
+    source = f"Medians of {len(runs)} runs on {os.cpu_count()} cores ({machine.cpu().name}, {machine.cpu().isa}), with each ratio's range."
     return [*table(["", *SIZES], [[name, *cells] for name, cells in rows.items()]), "", source]
 
 

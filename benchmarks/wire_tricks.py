@@ -39,7 +39,7 @@ def race(ports: dict[bool, int], count: int, rounds: int, calls: int) -> dict[st
         adders = {name: stack.enter_context(by_tensorpost(ports[spins], x, y)) for name, (_, spins) in turns}
         for _ in range(rounds):
             for name, (changes, _) in rng.sample(turns, len(turns)):
-                with mock.patch.multiple(connection, **changes) if changes else contextlib.nullcontext():
+                with mock.patch.dict(vars(connection), changes):
                     adders[name]()
                     seconds[name].append(statistics.median(timeit.repeat(adders[name], repeat=calls, number=1)))
         assert all(np.array_equal(add(), x + y) for add in adders.values())

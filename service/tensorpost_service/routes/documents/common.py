@@ -45,14 +45,6 @@ class Spec(TypedDict):
     format: NotRequired[str]
 
 
-class OpenSpec(TypedDict):
-    """An output of which even the rank is known only in a run."""
-
-    dtype: None
-    shape: None
-
-
-OutputSpec = Annotated[Any, any_of(Spec, OpenSpec)]
 _Given = Annotated[Any, any_of(Tensor, Ref, Numbers)]
 _Returned = Annotated[Any, any_of(Tensor, Ref)]
 Inputs = dict[str, Annotated[Any, any_of(_Given, list[_Given])]]
