@@ -128,7 +128,8 @@ def speed_table(runs: list[Times]) -> list[str]:
     rows = {f"{name}, ms": [f"{ms:.3g}" for ms in by_size.values()] for name, by_size in median_times(runs).items()}
     rows["Triton's time over ours"] = [ratio(TRITON, OURS, size, 1) for size in SIZES]
     rows["our time over bare TCP's"] = [ratio(OURS, TCP, size, 2) for size in SIZES]
-    source = f"Medians of {len(runs)} runs on {os.cpu_count()} cores ({machine.cpu().name}, {machine.cpu().isa}), with each ratio's range."
+    cores = f"{machine.usable_cores()} cores ({machine.cpu().name}, {machine.cpu().isa})"
+    source = f"Medians of {len(runs)} runs on {cores}, with each ratio's range."
     return [*table(["", *SIZES], [[name, *cells] for name, cells in rows.items()]), "", source]
 
 
