@@ -63,12 +63,8 @@ Shape = tuple[Dim, ...]
 
 def product(dims: Iterable[Dim]) -> Dim:
     """The number of elements in a shape."""
-    total: Dim = 1
-    for dim in dims:
-        if dim == 0:
-            return 0
-        total = total * dim
-    return total
+    dims = tuple(dims)
+    return 0 if 0 in dims else math.prod(dims)  # type: ignore[arg-type]
 
 
 def differ(first: Shape, second: Shape) -> bool:
@@ -78,7 +74,9 @@ def differ(first: Shape, second: Shape) -> bool:
 
 def sizes(shape: Iterable[Dim]) -> tuple[int, ...]:
     """A shape that is known to hold no names, as plain sizes."""
-    return tuple(size(dim) for dim in shape)
+    known: Any = tuple(shape)
+    assert isinstance(math.prod(known), int), f"the sizes of {known} are not all known"
+    return known  # type: ignore[no-any-return]
 
 
 def size(dim: Dim) -> int:
@@ -103,7 +101,7 @@ class Spec(NamedTuple):
 
     @property
     def size(self) -> Dim:
-        return product(self.shape)
+        return 0 if 0 in self.shape else math.prod(self.shape)  # type: ignore[arg-type]
 
     @property
     def nbytes(self) -> Dim:
