@@ -55,6 +55,12 @@ class NotFound(TensorpostError):
     status, code = 404, "not_found"
 
 
+class PreconditionFailed(TensorpostError):
+    """What is stored is not the version that the request said it must be, and nothing was changed."""
+
+    status, code = 412, "precondition_failed"
+
+
 class TooLarge(TensorpostError):
     """A body, a result or an amount of work is past a limit."""
 

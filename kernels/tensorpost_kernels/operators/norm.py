@@ -119,7 +119,7 @@ class Normalised(NamedTuple):
             return bound
         # The rounding that can really happen is often far less than half an ULP, and leaves less room for a fault.
         low, high = (wide(convert(self.normal + side * bound.error, dtype)) for side in (-1, 1))
-        return bound._replace(error=np.maximum(bound.error, np.maximum(self.normal - low, high - self.normal)))
+        return bound._replace(error=bound.error + np.maximum(self.normal - low, high - self.normal))
 
 
 @layer_norm.accuracy
