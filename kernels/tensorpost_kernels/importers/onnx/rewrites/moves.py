@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ....core.shapes import distinct_axes
 from ..builder import Builder
 from ..table import rewrites
@@ -56,12 +58,10 @@ def reshape(g: Builder, node: Node) -> Any:
 def _swapped_stack(x: Value, dims: list[Extent]) -> Value | None:
     """PyTorch swaps the last two axes of attention's keys by merging the others first, and parting them again."""
     swap = x.made_by("transpose")
-    merge = swap.inputs["x"].made_by("reshape") if swap and swap.attrs["perm"] == (0, 2, 1) else None
-    source: Value | None = merge.inputs["x"] if merge else None
-    if not merge or not source or source.dims is None or source.dims[-2:] != merge.results[0].shape[1:]:
+    if not swap or swap.attrs["perm"] != (0, 2, 1) or len(dims) < 4 or tuple(dims[-2:]) != x.shape[1:]:
         return None
-    order = [*range(source.rank - 2), source.rank - 1, source.rank - 2]
-    return source.transpose(*order) if dims == [source.shape[axis] for axis in order] else None
+    leading = len(dims) - 2
+    return swap.inputs["x"].reshape([*dims[:-2], dims[-1], dims[-2]]).transpose(*range(leading), leading + 1, leading)
 
 
 @rewrites("unsqueeze")
@@ -89,12 +89,16 @@ def transpose(g: Builder, node: Node) -> Any:
     return earlier and earlier.inputs["x"].transpose(*(earlier.attrs["perm"][axis] for axis in perm))
 
 
+def _covers(x: Value, shape: Sequence[Extent] | Value | None) -> bool:
+    """Whether broadcasting against this shape is certain to leave `x` as it is."""
+    if x.dims is None or not isinstance(shape, tuple) or len(shape) > x.rank:
+        return False
+    return all(asked in (1, had) for asked, had in zip(shape[::-1], x.dims[::-1], strict=False))
+
+
 @rewrites("expand")
 def expand(g: Builder, node: Node) -> Any:
-    x, shape = node.inputs["x"], node.attrs["shape"]
-    if x.dims is None or isinstance(shape, Value) or len(shape) > x.rank:
-        return None
-    return x if all(asked in (1, had) for asked, had in zip(shape[::-1], x.dims[::-1], strict=False)) else None
+    return node.inputs["x"] if _covers(node.inputs["x"], node.attrs["shape"]) else None
 
 
 @rewrites("strided_slice")
@@ -127,3 +131,13 @@ def by_one(g: Builder, node: Node) -> Any:
     x, y = node.operands
     is_one = y.constant is not None and y.dims == () and y.constant == 1 and x.dtype == y.dtype
     return x if is_one else None
+
+
+@rewrites("select_v2")
+def settled_choice(g: Builder, node: Node) -> Any:
+    condition, *choices = node.operands
+    if condition.constant is None or condition.constant.size > 2**16 or len(flags := np.unique(condition.constant)) != 1:
+        return None
+    chosen, other = choices[:: 1 if flags[0] else -1]
+    fits = chosen.dtype == other.dtype and _covers(chosen, condition.dims) and _covers(chosen, other.dims)
+    return chosen if fits else None
