@@ -119,13 +119,13 @@ class Backend:
             return f"it has no kernel for {call.operator.name}"
         return kernel.refusal(call, auto=auto) or self.status().reason
 
-    def can_lower(self, call: Call) -> bool:
+    def would_lower(self, call: Call) -> bool:
+        """Whether a call that it does not refuse goes to its `lowering`."""
         kernel = self.kernel_for(call.operator)
-        is_plain = not any(spec.format for spec in call.tensors)
-        return kernel is not None and kernel.in_regions and is_plain and self.refusal(call, auto=False) is None
+        return kernel is not None and kernel.in_regions and not any(spec.format for spec in call.tensors)
 
     def lower(self, region: Region) -> Executable:
-        """For a region of calls that it `can_lower`."""
+        """For a region of calls that it `would_lower`."""
         return (self.lowering or self.in_turn)(region)
 
     def in_turn(self, region: Region) -> Executable:

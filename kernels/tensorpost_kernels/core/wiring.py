@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tensorpost_tensors.cached import cached
 from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
 
 from .binding import Call, each
@@ -29,6 +30,9 @@ def scatter(wiring: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, 
     """A call's results, or its inputs, under the names of the values that they are wired to."""
     named: dict[str, Any] = {}
     for port, result in results.items():
+        if type(result) is not list and type(wiring[port]) is not list:
+            named[wiring[port]] = result
+            continue
         if len(names := each(wiring[port])) != len(each(result)):
             detail = f"this call gives {len(each(result))} tensors, but {len(names)} are named. Name each one."
             raise InvalidRequest(detail, f"outputs.{port}")
@@ -69,11 +73,11 @@ class Wires:
     inputs: Wiring
     outputs: Wiring
 
-    @property
+    @cached
     def reads(self) -> list[str]:
         return names_in(self.inputs)
 
-    @property
+    @cached
     def writes(self) -> list[str]:
         return names_in(self.outputs)
 

@@ -31,10 +31,9 @@ def read_backend(name: object) -> str:
     return str(spelling)
 
 
-def choose(call: Call, requested: object, *, settled: Backend | None = None) -> tuple[Backend, dict[str, str]]:
+def choose(call: Call, name: str, *, settled: Backend | None = None) -> tuple[Backend, dict[str, str]]:
     """The back end for a call, and why those before it declined. A `settled` one is not asked whether it pays."""
     rejected: dict[str, str] = {}
-    name = read_backend(requested)
     for backend in by_priority() if name == "auto" else [BACKENDS[name]]:
         if (reason := backend.refusal(call, auto=name == "auto" and backend is not settled)) is None:
             return backend, rejected
@@ -44,7 +43,7 @@ def choose(call: Call, requested: object, *, settled: Backend | None = None) -> 
 
 
 def plan_call(call: Call, backend: object = "auto") -> Plan:
-    return Plan(call, choose(call, backend)[0])
+    return Plan(call, choose(call, read_backend(backend))[0])
 
 
 PLANS: BoundedCache[Plan] = BoundedCache(16 * 1024 * 1024)
@@ -123,7 +122,7 @@ def infer(
     operator = find_operator(op)
     _, operands = read_inputs(operator, inputs, read_spec)
     call = bind(operator, operands, attrs, outputs, names=True)
-    chosen, rejected = choose(call, backend)
+    chosen, rejected = choose(call, read_backend(backend))
     described = {
         name: [spec.document() for spec in value] if isinstance(value, list) else value.document()
         for name, value in call.outputs.items()

@@ -1,14 +1,14 @@
 """Binding a node to what planning knows of its values. Nodes of one kind that meet the same facts are bound once."""
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorpost_tensors.cached import cached
-from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec, size
-from tensorpost_tensors.dtypes import Array
+from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec, size, sizes
+from tensorpost_tensors.dtypes import NUMPY, Array
 from tensorpost_tensors.errors import InvalidRequest, TooLarge
 from tensorpost_tensors.values import Formatted, Tensor, spec_of
 
@@ -16,40 +16,34 @@ from .. import formats
 from ..backends.interface import Backend
 from ..core.attributes import exact_key
 from ..core.binding import Call, Operand, bind, each
+from ..core.rebinding import rebind
 from ..core.reference import run_reference
 from ..core.wiring import scatter
 from ..operators.sizes import shape
 from ..runtime.jobs import checkpoint
-from ..runtime.repeats import Shared
 from .nodes import Node, is_true
 from .placement import Placing, placing_of
 
 
-@dataclass(frozen=True, eq=False)
-class Fact:
-    """A value's spec, and its data if planning needs that. Equal facts are one object, which is quick to look up."""
+class Fact(NamedTuple):
+    """A value's spec, and the bytes of its data if planning needs that."""
 
     spec: Spec
-    data: Array | None = None
+    contents: bytes | None = None
 
-    @cached
+    @classmethod
+    def known(cls, tensor: Tensor) -> "Fact":
+        _require_small(spec := spec_of(tensor))
+        return cls(spec, (formats.to_plain(tensor, "inputs") if isinstance(tensor, Formatted) else tensor).tobytes())
+
+    @property
+    def data(self) -> Array:
+        assert self.contents is not None
+        return np.frombuffer(self.contents, NUMPY[self.spec.dtype]).reshape(sizes(self.spec.shape))
+
+    @property
     def nbytes(self) -> int:
-        return size(formats.stored_bytes(self.spec))
-
-
-_facts: Shared[Hashable, Fact] = Shared()
-
-
-def described(spec: Spec) -> Fact:
-    return _facts.get(spec, lambda _: Fact(spec))
-
-
-def known(tensor: Tensor) -> Fact:
-    """The fact of a tensor whose data decides sizes."""
-    _require_small(spec := spec_of(tensor))
-    data = np.array(formats.to_plain(tensor, "inputs") if isinstance(tensor, Formatted) else tensor, order="C")
-    data.flags.writeable = False
-    return _facts.get((spec, data.tobytes()), lambda _: Fact(spec, data))
+        return size(formats.stored_bytes(self.spec) if self.spec.format else self.spec.nbytes)
 
 
 def _require_small(spec: Spec) -> None:
@@ -69,6 +63,7 @@ class Kind:
     is_early: bool
     backend: str
     settled: Backend | None
+    _first_calls: dict[Hashable, Call] = field(default_factory=dict)
 
     @property
     def signature(self) -> Hashable:
@@ -76,6 +71,16 @@ class Kind:
         ports = [[(port, len(each(names))) for port, names in side.items()] for side in (node.inputs, node.outputs)]
         rest = exact_key(repr((ports, node.attrs, list(node.fed))), node.when is None)
         return node.operator, rest, self.is_early, self.settled
+
+    def bind(self, inputs: dict[str, Any], dtypes: Hashable, changing: dict[str, Any]) -> Call:
+        """`dtypes` stands for the inputs' dtypes and formats, and `changing` has the attributes that vary."""
+        node, first = self.node, self._first_calls.get(dtypes)
+        if first and (call := rebind(first, inputs, changing)):
+            return call
+        call = bind(node.operator, _mapped(inputs, Operand), {**node.attrs, **changing}, list(node.outputs))
+        if not any(spec.format for spec in call.tensors):
+            self._first_calls[dtypes] = call
+        return call
 
 
 class Bound:
@@ -93,8 +98,8 @@ class Bound:
         checkpoint()
         kind, node = key[0], key[0].node
         facts: Iterator[Any] = iter(key[1:])
-        inputs = {port: _next_of(names, facts) for port, names in node.inputs.items()}
-        fed = {key: next(facts) for key in node.fed}
+        inputs = {port: [next(facts) for _ in n] if type(n) is list else next(facts) for port, n in node.inputs.items()}
+        fed = {name: next(facts) for name in node.fed}
         flag = None if node.when is None else next(facts)
         sizes = {name: next(facts) for name in node.dimensions}
         self.results: list[Fact | None] = list(facts)
@@ -102,21 +107,25 @@ class Bound:
             return
         if any(self.results):
             raise InvalidRequest("an earlier node has written this value, and only one of the two may run.", "when")
-        for side, given in (("inputs", inputs), ("attrs", fed)):
-            for port, value in given.items():
-                if None in each(value):
-                    detail = "no node has written this value, because each that would has a `when` that is false."
-                    raise InvalidRequest(detail, f"{side}.{port}", code="missing_input")
-
-        attrs = node.attrs_for(sizes, {key: fact.data for key, fact in fed.items()})
-        operands = _mapped(inputs, lambda fact: Operand(fact.spec))
-        self.call = call = bind(node.operator, operands, attrs, list(node.outputs))
+        if None in key:
+            _require_written(inputs, "inputs")
+            _require_written(fed, "attrs")
+        changing = node.changing_attrs(sizes, {name: fact.data for name, fact in fed.items()}) if sizes or fed else {}
+        dtypes = tuple([fact.spec[::2] for fact in key[1 : 1 + len(node.reads)]])
+        self.call = call = kind.bind(_mapped(inputs, itemgetter(0)), dtypes, changing)
         specs = scatter(node.outputs, call.outputs).values()
         if kind.is_early:
-            self.results = [known(array) for array in scatter(node.outputs, evaluate_early(call, inputs)).values()]
+            self.results = list(map(Fact.known, scatter(node.outputs, evaluate_early(call, inputs)).values()))
         else:
-            self.results = list(map(described, specs))
+            self.results = list(map(Fact, specs))
             self.placing, self.work = placing_of(call, kind.backend, kind.settled), size(call.work)
+
+
+def _require_written(facts: dict[str, Any], side: str) -> None:
+    for port, value in facts.items():
+        if None in each(value):
+            detail = "no node has written this value, because each that would has a `when` that is false."
+            raise InvalidRequest(detail, f"{side}.{port}", code="missing_input")
 
 
 def evaluate_early(call: Call, inputs: dict[str, Any]) -> dict[str, Any]:
@@ -127,9 +136,5 @@ def evaluate_early(call: Call, inputs: dict[str, Any]) -> dict[str, Any]:
     return run_reference(call, _mapped(inputs, lambda fact: fact.data))
 
 
-def _next_of(names: str | list[str], facts: Iterator[Fact]) -> Fact | list[Fact]:
-    return [next(facts) for _ in names] if isinstance(names, list) else next(facts)
-
-
-def _mapped(inputs: dict[str, Any], change: Any) -> dict[str, Any]:
+def _mapped(inputs: dict[str, Any], change: Callable[[Any], object]) -> dict[str, Any]:
     return {port: list(map(change, facts)) if type(facts) is list else change(facts) for port, facts in inputs.items()}

@@ -10,7 +10,7 @@ from .. import formats
 from ..backends.regions import Constants
 from ..runtime.jobs import Cost
 from ..runtime.locks import Lock
-from .facts import described
+from .facts import Fact
 from .graph import Graph
 from .nodes import Node, needed_nodes
 from .stages import Stage
@@ -58,7 +58,7 @@ class Folding:
 
     def prepare(self, wanted: Sequence[str]) -> tuple[Cost, Callable[[], None]]:
         stage = self.stage(wanted)
-        schedule = stage.plan(tuple(described(self._graph.specs[name]) for name in stage.takes), {})
+        schedule = stage.plan(tuple(Fact(self._graph.specs[name]) for name in stage.takes), {})
         laid_out = sum(size(self._graph.specs[name].nbytes) for name in self.missing(stage.takes))
 
         def fold() -> None:

@@ -14,11 +14,11 @@ from tensorpost_tensors.values import Formatted, Tensor, read_tensor, spec_of
 
 from .. import formats
 from ..core.binding import Call, Operand, bind, each, read_output_names
-from ..core.wiring import at_node, gather, scatter
+from ..core.wiring import at_node, gather, names_in, scatter
 from ..dispatch.calls import operand_of
 from ..formats import sparse
 from ..runtime.jobs import checkpoint
-from .nodes import Node, dimensions_in, name_of, read_node
+from .nodes import Node, as_attribute, dimensions_in, name_of, read_node
 
 MAX_NODES = 20_000
 
@@ -160,13 +160,13 @@ class Graph:
     def _bind(self, node: Node) -> Call | None:
         if not all(name in self.specs or name in self._bare for name in (*node.reads, *node.fed.values())):
             return None
-        attrs = node.attrs_for({}, {})
+        attrs = dict(node.attrs)
         for key, name in node.fed.items():
             count, kind = self.specs[name].size, node.operator.attributes[key].type
             if not isinstance(count, int) or count > MAX_LIST_LENGTH:
                 return None
             if isinstance(constant := self.constants.get(name), np.ndarray):
-                attrs[key] = node.attrs_for({}, {key: constant})[key]
+                attrs[key] = as_attribute(constant, node.operator.attributes[key])
             elif kind.startswith("dim"):
                 attrs[key] = [Symbol() for _ in range(count)] if kind == "dim[]" else Symbol()
             else:
@@ -182,6 +182,7 @@ class Graph:
             pairs = zip(each(names), each(call.inputs[port]), strict=True)
             typed = [self._typed(name, spec.dtype) if name in self._bare else name for name, spec in pairs]
             node.inputs[port] = typed if isinstance(names, list) else typed[0]
+        node.reads[:] = names_in(node.inputs)
 
     def _typed(self, name: str, dtype: DType) -> str:
         """The name of a bare constant's array in one dtype. Nodes may read it in several, and each gets its own."""

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import MAX_LIST_LENGTH
 from tensorpost_tensors.dtypes import Array, widen
 from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
@@ -41,15 +42,17 @@ class Node(Wires):
     def needs(self) -> list[str]:
         return self.reads + self.deciders
 
-    def attrs_for(self, sizes: Mapping[str, int], fed: Mapping[str, Array]) -> dict[str, Any]:
-        """The attributes, with the sizes that are known filled in, and with the data of those that are `fed`."""
-        attrs = dict(self.attrs)
-        for key, value in self.attrs.items() if self.dimensions else ():
-            if self.operator.attributes[key].type == "dim[]" and value:
-                attrs[key] = [sizes.get(entry, entry) if isinstance(entry, str) else entry for entry in value]
-            elif self.operator.attributes[key].type == "dim" and isinstance(value, str):
-                attrs[key] = sizes.get(value, value)
-        return attrs | {key: _as_attribute(array, self.operator.attributes[key]) for key, array in fed.items()}
+    def changing_attrs(self, sizes: Mapping[str, int], fed: Mapping[str, Array]) -> dict[str, Any]:
+        """The attributes that name dimensions, with the sizes filled in, and those for which `fed` has the data."""
+        attrs = {key: as_attribute(array, self.operator.attributes[key]) for key, array in fed.items()}
+        for key in self._sized:
+            value = self.attrs[key]
+            attrs[key] = [sizes.get(each, each) for each in value] if type(value) is list else sizes[value]
+        return attrs
+
+    @cached
+    def _sized(self) -> list[str]:
+        return [key for key in self.attrs if dimensions_in(self.operator, self.attrs, key)]
 
     def document(self) -> dict[str, Any]:
         attrs = {**self.attrs, **{key: {"value": name} for key, name in self.fed.items()}}
@@ -57,7 +60,7 @@ class Node(Wires):
         return document | {key: text for key, text in (("name", self.name), ("when", self.when)) if text is not None}
 
 
-def _as_attribute(array: Array, attribute: Attribute) -> object:
+def as_attribute(array: Array, attribute: Attribute) -> object:
     entries = widen(array).reshape(-1).tolist()
     return entries[0] if len(entries) == 1 and not attribute.type.endswith("[]") else entries
 

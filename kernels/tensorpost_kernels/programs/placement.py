@@ -5,7 +5,7 @@ from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..backends.interface import Backend, by_priority
+from ..backends.interface import BACKENDS, Backend
 from ..backends.regions import Constants, Executable, Lifetimes, Outline, Region
 from ..core.binding import Call
 from ..dispatch.calls import choose
@@ -30,8 +30,9 @@ class Placing(NamedTuple):
 def placing_of(call: Call, requested: str, settled: Backend | None = None) -> Placing:
     backend, rejected = choose(call, requested, settled=settled)
     # Only a node that has fallen through to the reference may move, and only to a back end that was asked before.
-    hosts = [other for other in by_priority() if other.name in rejected] if backend.fallback else []
-    return Placing(Seat(backend, backend.can_lower(call)), tuple([host for host in hosts if host.can_lower(call)]))
+    hosts = [BACKENDS[name] for name in rejected] if backend.fallback else []
+    willing = [host for host in hosts if host.would_lower(call) and not host.refusal(call, auto=False)]
+    return Placing(Seat(backend, backend.would_lower(call)), tuple(willing))
 
 
 def _seats(placings: Sequence[Placing]) -> list[Seat]:

@@ -72,6 +72,11 @@ class Program:
         """The memory that it holds now. A constant in a mapped file takes none."""
         return self._given_bytes + sum(each.nbytes for each in list(self._foldings.values())) + self._schedules.weight
 
+    @property
+    def plan_bytes(self) -> int:
+        """The part of `nbytes` that `trim` can free."""
+        return self._schedules.weight
+
     @cached
     def ready_bytes(self) -> int:
         """About what it holds once it has run: its constants, given, folded and packed, and one plan."""
@@ -84,7 +89,7 @@ class Program:
 
     def trim(self, nbytes: int) -> None:
         """Forget the oldest plans until it holds at most this, or has none left."""
-        self._schedules.trim(nbytes - (self.nbytes - self._schedules.weight))
+        self._schedules.trim(nbytes - (self.nbytes - self.plan_bytes))
 
     @cached
     def _given_bytes(self) -> int:
@@ -226,6 +231,8 @@ class Program:
         cost, fold = schedule.cost, None
         if not stage.has_run:
             lasting = sum(executable.weights_bytes for executable in schedule.executables)
+            if packed := route.folding.constants.derived_bytes:  # by the way to other outputs, most likely the same
+                lasting = min(lasting, max(0, self._sketch[1] - packed))
             folding_cost, fold = route.folding.prepare(route.folding.missing(stage.reads_fixed))
             cost = Cost(*map(sum, zip(cost, folding_cost, Cost(0, lasting, 0), strict=True)))
 

@@ -52,7 +52,7 @@ class Schedule:
     ) -> None:
         self._arrangement, self._regions, self._keeps, self._own_bytes = arrangement, regions, keeps, nbytes
         self.executables = [part.lower(region) for part, region in zip(arrangement.parts, regions, strict=True)]
-        self._known = {name: fact.data for name, fact in facts.items() if fact.data is not None}
+        self._known = {name: fact.data for name, fact in facts.items() if fact.contents is not None}
         self.outputs = {name: facts[name].spec for name in gives if name in facts}
         self.has_run = False
         written = [[facts[name].nbytes for name in region.outline.gives] for region in regions]

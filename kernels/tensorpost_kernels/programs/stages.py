@@ -18,7 +18,7 @@ from ..dispatch.calls import choose
 from ..operators.sizes import shape
 from ..runtime.cache import BoundedCache
 from ..runtime.repeats import Shared, picker, propagate
-from .facts import Bound, Fact, Kind, described, known
+from .facts import Bound, Fact, Kind
 from .graph import Graph
 from .nodes import Node
 from .placement import Arrangement, placing_of
@@ -65,7 +65,7 @@ class Stage:
         found = (self._kind(node, original) for node, original in zip(self.nodes, nodes, strict=True))
         self._start: list[object] = [kinds.setdefault(kind.signature, kind) for kind in found]
         self._start += [
-            known(graph.constants[name]) if name in self._deciding else described(graph.specs[name])
+            Fact.known(graph.constants[name]) if name in self._deciding else Fact(graph.specs[name])
             for name in self.reads_fixed
         ]
         self._slots = {name: len(nodes) + at for at, name in enumerate([*self.reads_fixed, *self.takes])}
@@ -90,7 +90,7 @@ class Stage:
         """All that its plan depends on. A value is absent if no branch has written it."""
         return (
             *[
-                None if value is None else known(value) if name in self._deciding else described(spec_of(value))
+                None if value is None else Fact.known(value) if name in self._deciding else Fact(spec_of(value))
                 for name, value in zip(self.takes, map(values.get, self.takes), strict=True)
             ],
             *[sizes[name] for name in self.dimensions],
@@ -107,7 +107,7 @@ class Stage:
             with at_node(node.index, node.name):
                 raise
         results = (fact for each in distinct.values() for fact in each.results)
-        has_empty = 0 in sizes.values() or any(fact and not fact.nbytes for fact in results)
+        has_empty = 0 in sizes.values() or any(fact and 0 in fact.spec.shape for fact in results)
         self._check_declared(facts, sizes, self._slots.keys() if has_empty else self.gives)
 
         placings = tuple(map(attrgetter("placing"), bound))

@@ -9,6 +9,7 @@ from tensorpost_tensors.errors import InvalidRequest, quote
 
 from ..core.binding import Call, Operand, bind
 from ..core.wiring import at_node, gather, scatter
+from ..operators.sizes import shape
 from .facts import Fact, evaluate_early
 from .nodes import Node, is_true
 
@@ -25,12 +26,16 @@ def walk(
                 continue
             if absent := [name for name in node.needs if name not in specs]:
                 raise InvalidRequest(f"no node has written the value {quote(absent[0])}.", code="missing_input")
-            attrs = node.attrs_for(sizes, {key: values[name] for key, name in node.fed.items()})
+            attrs = {**node.attrs, **node.changing_attrs(sizes, {key: values[name] for key, name in node.fed.items()})}
             operands = gather(node.inputs, {name: Operand(specs[name]) for name in node.reads})
             call = bind(node.operator, operands, attrs, list(node.outputs))
             specs |= scatter(node.outputs, call.outputs)
         yield node, call
         if node in early and not values.keys() >= set(node.writes):
-            data = {name: convert(values[name], specs[name].dtype) for name in node.reads if name in values}
-            facts = {name: Fact(specs[name], data.get(name)) for name in node.reads}
+            facts = {
+                name: Fact(specs[name])
+                if node.operator is shape
+                else Fact.known(convert(values[name], specs[name].dtype))
+                for name in node.reads
+            }
             values |= scatter(node.outputs, evaluate_early(call, gather(node.inputs, facts)))

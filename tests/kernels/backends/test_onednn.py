@@ -13,6 +13,7 @@ from tests import conformance
 
 from .jit.checks import assert_sound, draw
 from .jit.test_kernels import SEEDS, convolution, matmul, pooling, until_valid
+from .jit.test_runtime import python
 
 
 def run_if_taken(op, inputs, attrs):
@@ -111,3 +112,17 @@ def test_one_primitive_serves_many_threads():
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(convolve, calls)) == list(map(convolve, calls))
+
+
+def test_a_child_that_is_forked_after_a_call_computes():
+    script = """
+import os, signal, numpy, tensorpost_kernels
+x = numpy.ones((500, 500), "f")
+product = lambda: tensorpost_kernels.run("matmul", {"x": x, "y": x}, backend="onednn")["out"][0, 0]
+product()
+if not (child := os.fork()):
+    signal.alarm(30)
+    os._exit(int(product() != 500))
+print(os.waitpid(child, 0)[1])
+"""
+    assert python("-c", script, TENSORPOST_THREADS="2") == "0"

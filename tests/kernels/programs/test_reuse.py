@@ -55,7 +55,7 @@ def test_a_new_size_binds_and_records_only_the_distinct_calls_that_it_changes(mo
     document = decoder(12)
     checked = Program(document)
     finish(checked.prepare(inputs_for(document, 3)))
-    binds, recordings = counting(monkeypatch, facts, "bind"), counting(monkeypatch, groups.Group, "record")
+    binds, recordings = counting(monkeypatch, facts.Kind, "bind"), counting(monkeypatch, groups.Group, "record")
     finish(checked.prepare(inputs_for(document, 4)))
     assert (len(binds), len(recordings)) == (4, 4)
     finish(checked.prepare(inputs_for(document, 3)))

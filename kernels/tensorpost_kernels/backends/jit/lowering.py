@@ -157,8 +157,7 @@ class _Recording:
         self._splices: BoundedCache[Splice] = BoundedCache(_KEPT_VARIANTS)
 
     def replay(self, kernels: Sequence[_Kernel], takes: Sequence[Spec]) -> Replay:
-        layouts = Filling[Spec, Layout](lambda spec: Layout.whole(sizes(spec.shape), NUMPY[spec.dtype]))
-        inputs = map(layouts.__getitem__, takes)
+        inputs = [Layout.whole(sizes(spec.shape), NUMPY[spec.dtype]) for spec in takes]
         count = len(self._flow.gives)
         known: list[Any] = [*kernels, *[None] * count, *inputs, *self._constants]
         outcomes = _tapes.lookup(_record)

@@ -1,6 +1,7 @@
 """Running oneDNN's primitives on NumPy arrays, with reorders to and from the layouts that they choose."""
 
 import ctypes
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -98,10 +99,20 @@ class Primitive:
             self._reorders[argument].execute({Argument.SOURCE: memory[argument], Argument.TARGET: outputs[argument]})
 
 
+@cache
+def _first_user() -> int:
+    return os.getpid()
+
+
+def _usable_threads() -> int:
+    """OpenMP's threads do not survive a fork, and a child that asked for them would wait for ever."""
+    return threads() if _first_user() == os.getpid() else 1
+
+
 def cached(purpose: Any, tensors: Sequence[Array], make: Callable[[], Handle]) -> Primitive:
     """The primitive for a purpose and for tensors laid out like these."""
-    library().omp_set_num_threads(threads())  # which OpenMP keeps for each calling thread
-    key = (purpose, threads(), *((array.dtype, array.shape, array.strides) for array in tensors))
+    library().omp_set_num_threads(count := _usable_threads())  # which OpenMP keeps for each calling thread
+    key = (purpose, count, *((array.dtype, array.shape, array.strides) for array in tensors))
     return _PRIMITIVES.get(key, lambda: Primitive(make()))
 
 

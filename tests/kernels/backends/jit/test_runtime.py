@@ -1,6 +1,7 @@
 """The pool, the cache on disk, and older processors."""
 
 import os
+import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -119,3 +120,22 @@ def test_after_warming_usual_calls_of_any_size_compile_nothing(tmp_path):
 @pytest.mark.parametrize("dtype", ALL)
 def test_every_call_that_warms_is_valid(dtype):
     assert {calls.infer(*sample, "jit")["backend"] for sample in samples(dtype)} == {"jit"}
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it asks glibc what is allocated")
+def test_a_compile_keeps_only_its_code(tmp_path):
+    script = """
+import ctypes, numpy, tensorpost_kernels
+from tensorpost_tensors.dtypes import INTEGERS
+class Heap(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+libc = ctypes.CDLL(None)
+libc.mallinfo2.restype = Heap
+in_use = []
+for dtype in INTEGERS:
+    for op in ("add", "mul", "maximum"):
+        tensorpost_kernels.run(op, {"x": numpy.ones(9, dtype), "y": 1}, backend="jit")
+    in_use.append(libc.mallinfo2().counts[7])
+print((in_use[-1] - in_use[1]) // 18)
+"""
+    assert int(python("-c", script, TENSORPOST_CACHE=str(tmp_path))) < 60_000  # a kept pass manager is over 100,000

@@ -11,7 +11,7 @@ from tensorpost_kernels.codegen.vectors import LANES, Pointer, copy_rows, copy_t
 from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, DType, convert
 
 from .launch import NativeKernel, Task, Tasks, ceil_div, round_up
-from .tape import empty, is_recording, owner_of
+from .tape import block_bytes, empty, is_recording
 
 _TASK_ELEMENTS = 16_384
 _LEAST_ELEMENTS = 4096  # NumPy is done with fewer before a kernel starts
@@ -38,7 +38,7 @@ def contiguous(array: Array, dtype: DType | None = None) -> Array:
 
 def detached(array: Array) -> Array:
     """The array, or a copy if it is a small part of a block, which it would otherwise keep in use."""
-    if not array.size or 4 * array.nbytes >= owner_of(array).nbytes:
+    if not array.size or 4 * array.nbytes >= block_bytes(array):
         return array
     copy(result := empty(array.shape, NAMES[array.dtype]), array)
     return result

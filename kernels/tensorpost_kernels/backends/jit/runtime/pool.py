@@ -176,6 +176,8 @@ class Pool:
     def recruit(self, helpers: int) -> int:
         """Make sure of this many helpers, or of as many as there may be, and say how many that is."""
         helpers = min(helpers, MAX_HELPERS)
+        if helpers <= self._helpers:
+            return helpers
         with self._growing:
             while self._helpers < helpers:
                 mailbox, lock = self.mailboxes + 8 * _LINE_WORDS * self._helpers, _python.PyThread_allocate_lock()

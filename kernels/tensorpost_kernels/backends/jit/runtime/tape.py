@@ -7,20 +7,20 @@ arguments, weights among them, so one tape serves every layer of a model that ma
 
 import bisect
 import math
+import mmap
 import struct
 from array import array as Words
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from tensorpost_kernels.runtime.jobs import checkpoint
-from tensorpost_kernels.runtime.repeats import Shared
 from tensorpost_tensors import buffers
+from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import NUMPY, Array, DType, convert
 
@@ -30,10 +30,10 @@ WORK_BETWEEN_CHECKPOINTS = 3 * 10**8  # some tens of milliseconds
 WORK_WORTH_WAKING_FOR = 10**6
 BYTE = np.dtype(np.uint8)
 _ALIGNMENT = 64
+_LEAST_ADDRESS_BITS = 27
 _NO_BLOCK = -1  # an offset from it is a plain number, or an address
 
 Role = Literal["varying", "constant", "finite constant"]
-Allocation = tuple[tuple[int, ...], np.dtype[Any]]
 
 
 class Launch(NamedTuple):
@@ -46,9 +46,8 @@ class Launch(NamedTuple):
     arguments: Sequence[int | Array]
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """How an array lies in a block of memory. Equal layouts are one object, which makes them quick to look up."""
+class Layout(NamedTuple):
+    """How an array lies in a block of memory. It has no `strides` if it is in C order."""
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
@@ -57,21 +56,10 @@ class Layout:
     block_bytes: int
     role: Role
 
-    @staticmethod
-    def whole(shape: tuple[int, ...], dtype: np.dtype[Any], role: Role = "varying") -> "Layout":
+    @classmethod
+    def whole(cls, shape: tuple[int, ...], dtype: np.dtype[Any], role: Role = "varying") -> "Layout":
         """Of an array in C order that fills its block."""
-        return _layout(dtype, shape, None, 0, math.prod(shape) * dtype.itemsize, role)
-
-    def within(self, block: Array, kind: type[Array] = np.ndarray) -> Array:
-        """The array, in a block that is in C order."""
-        return kind(self.shape, self.dtype, block.reshape(-1).view(BYTE), self.offset, self.strides)
-
-
-_layouts: Shared[tuple[Any, ...], Layout] = Shared()
-
-
-def _layout(*fields: Any) -> Layout:
-    return _layouts.get(fields, lambda fields: Layout(*fields))
+        return cls(dtype, shape, None, 0, math.prod(shape) * dtype.itemsize, role)
 
 
 class Derivation(NamedTuple):
@@ -83,61 +71,78 @@ class Derivation(NamedTuple):
 
     def __call__(self, constant: Array) -> Array:
         with _recording_with(None):
-            return self.make(self.view.within(constant), *self.parameters)
+            dtype, shape, strides, offset, *_ = self.view
+            return self.make(
+                np.ndarray(shape, dtype, constant.reshape(-1).view(BYTE), offset, strides), *self.parameters
+            )
 
 
 class _StandIn(np.ndarray):
-    """Read-only, and never read. Only the array that owns the memory has a `block`."""
+    """Read-only, and never read. Only the first of a block has these attributes, and its views do not."""
 
     block: int
+    block_bytes: int
+    start: int
     role: Role
 
 
-def owner_of(array: Array) -> Array:
+@cache
+def _nowhere(bits: int) -> tuple[mmap.mmap, int]:
+    """Addresses with no memory behind them, and the first of those. All stand-ins lie here, on top of each other."""
+    try:
+        pages = mmap.mmap(-1, 2**bits, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+    except OSError as error:
+        raise MemoryError(f"cannot reserve {2**bits} bytes of addresses") from error
+    return pages, address_of(np.frombuffer(pages, BYTE))
+
+
+def _first_of(array: Any) -> Any:
+    """The array that another is a view of."""
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
 
 
+def block_bytes(array: Array) -> int:
+    """Those of the block that a stand-in lies in."""
+    return int(getattr(_first_of(array), "block_bytes", 0))
+
+
 def _layout_of(array: Array) -> Layout:
-    owner = owner_of(array)
-    offset = address_of(array) - address_of(owner) if array.size else 0
+    first = _first_of(array)
     strides = None if array.flags.c_contiguous else array.strides
-    return _layout(array.dtype, array.shape, strides, offset, owner.nbytes, "varying")
+    return Layout(array.dtype, array.shape, strides, address_of(array) - first.start, first.block_bytes, "varying")
 
 
 class _Recorder:
     def __init__(self) -> None:
-        self.blocks: list[Allocation] = []
+        self.blocks: list[Layout] = []
         self.derived: dict[int, tuple[int, Derivation]] = {}  # by block, each with the block that it is made from
-        self.launches: list[tuple[Launch, list[tuple[int, int]]]] = []
-        self.tables: list[Array] = []  # which must outlive the tape's addresses of them
+        self.launches: list[tuple[Launch, list[int], list[int]]] = []
+        """Each with its arguments as pairs of a block and an offset, and with the places of those that have a block."""
+        self.tables: dict[int, Array] = {}  # which must outlive the tape's addresses of them
 
-    def stand_in(self, shape: tuple[int, ...], dtype: np.dtype[Any], role: Role = "varying") -> Array:
-        array = _StandIn(shape, dtype)
-        array.block, array.role, array.flags.writeable = len(self.blocks), role, False
-        self.blocks.append((shape, dtype))
+    def stand_in(self, layout: Layout) -> Array:
+        dtype, shape, strides, offset, nbytes, role = layout
+        pages, start = _nowhere(max(_LEAST_ADDRESS_BITS, nbytes.bit_length()))
+        array = _StandIn(shape, dtype, pages, offset, strides)
+        array.block, array.block_bytes, array.start, array.role = len(self.blocks), nbytes, start, role
+        self.blocks.append(layout)
         return array
 
-    def input(self, layout: Layout) -> Array:
-        if layout.strides is None and layout.block_bytes == math.prod(layout.shape) * layout.dtype.itemsize:
-            return self.stand_in(layout.shape, layout.dtype, layout.role)
-        return layout.within(self.stand_in((layout.block_bytes,), BYTE), _StandIn)
-
-    def locate(self, argument: int | Array) -> tuple[int, int]:
-        """A block, and a number of bytes into it."""
-        if type(argument) is int:
-            return _NO_BLOCK, argument
-        assert isinstance(argument, np.ndarray)
-        owner = owner_of(argument)
-        if hasattr(owner, "block"):
-            return owner.block, 0 if owner is argument else address_of(argument) - address_of(owner)
-        assert not isinstance(owner, _StandIn), "NumPy computed from a stand-in, and a replay would not"
-        self.tables.append(owner)
-        return _NO_BLOCK, address_of(argument)
-
     def add(self, launch: Launch) -> None:
-        self.launches.append((launch._replace(arguments=()), list(map(self.locate, launch.arguments))))
+        words, in_blocks = [_NO_BLOCK] * (2 * len(launch.arguments)), []
+        words[1::2] = launch.arguments  # type: ignore[assignment]
+        for at, argument in enumerate(launch.arguments):
+            if type(argument) is not int:
+                words[2 * at + 1], first = address_of(argument), _first_of(argument)
+                if type(first) is _StandIn:
+                    assert hasattr(first, "block"), "NumPy computed from a stand-in, and a replay would not"
+                    words[2 * at], words[2 * at + 1] = first.block, words[2 * at + 1] - first.start
+                    in_blocks.append(2 * at)
+                else:
+                    self.tables[id(first)] = first
+        self.launches.append((launch, words, in_blocks))
 
 
 _recorder: ContextVar[_Recorder | None] = ContextVar("recorder", default=None)
@@ -158,8 +163,9 @@ def is_recording() -> bool:
 
 def empty(shape: Any, dtype: DType = "float32") -> Array:
     """A new array for kernels to fill: a stand-in while recording."""
-    recorder = _recorder.get()
-    return (recorder.stand_in if recorder else buffers.empty)(sizes(shape), NUMPY[dtype])
+    if recorder := _recorder.get():
+        return recorder.stand_in(Layout.whole(tuple(shape), NUMPY[dtype]))
+    return buffers.empty(sizes(shape), NUMPY[dtype])
 
 
 def submit(launch: Launch) -> None:
@@ -170,7 +176,7 @@ def submit(launch: Launch) -> None:
     recorder = _Recorder()
     recorder.add(launch)
     helpers = MAX_HELPERS * (launch.work >= WORK_WORTH_WAKING_FOR)
-    for words, _ in _pieces(recorder, {}):
+    for words, _ in _pieces(recorder):
         play(struct.pack("6q", 0, 0, helpers, 1, words.buffer_info()[0], 0), b"")
 
 
@@ -182,12 +188,12 @@ def play(segment: bytes, arrays: bytes) -> None:
 
 def is_constant(array: Array) -> bool:
     """Whether an input of the kernel that is being recorded, or a view of one, is a program's constant."""
-    return getattr(owner_of(array), "role", "varying") != "varying"
+    return getattr(_first_of(array), "role", "varying") != "varying"
 
 
 def is_known_finite(array: Array) -> bool:
     """Whether such an input is a constant with no NaN or infinity. That is looked at only for `asks_finite`."""
-    return getattr(owner_of(array), "role", None) == "finite constant"
+    return getattr(_first_of(array), "role", None) == "finite constant"
 
 
 def is_finite(array: Array) -> bool:
@@ -203,15 +209,15 @@ def derived(make: Callable[..., Array], array: Array, *parameters: Hashable) -> 
     if recorder is None or not is_constant(array):
         return make(array, *parameters)
     derivation = Derivation(make, _layout_of(array), parameters)
-    recorder.derived[len(recorder.blocks)] = recorder.locate(array)[0], derivation
-    return recorder.stand_in(*_allocation_of(derivation))
+    recorder.derived[len(recorder.blocks)] = _first_of(array).block, derivation
+    return recorder.stand_in(_layout_made_by(derivation))
 
 
 @lru_cache(maxsize=1024)
-def _allocation_of(derivation: Derivation) -> Allocation:
+def _layout_made_by(derivation: Derivation) -> Layout:
     with _recording_with(recorder := _Recorder()):
-        made = derivation.make(recorder.input(derivation.view), *derivation.parameters)
-    return made.shape, made.dtype
+        made = derivation.make(recorder.stand_in(derivation.view), *derivation.parameters)
+    return Layout.whole(made.shape, made.dtype)
 
 
 class Tape:
@@ -223,37 +229,45 @@ class Tape:
 
     def __init__(self, build: Callable[[list[Array]], Sequence[Array]], inputs: Sequence[Layout]) -> None:
         recorder = _Recorder()
-        with _recording_with(recorder):
-            results = build([recorder.input(layout) for layout in inputs])
-        results = [each if each.size else recorder.stand_in(each.shape, each.dtype) for each in results]
-        homes = [recorder.locate(result)[0] for result in results]
-        assert _NO_BLOCK not in homes, "a kernel's result must come from `empty`, or be a view of an input"
-        kept = list(dict.fromkeys([*range(len(inputs)), *recorder.derived, *homes]))
-        moved = {block: (number, 0) for number, block in enumerate(kept)}
-        offsets, temporary_bytes = _share_temporaries(recorder, moved)
-        self.results = [_layout_of(result) for result in results]
-        self.homes = tuple([moved[block][0] for block in homes])
+        token = _recorder.set(recorder)
+        try:
+            results = build(list(map(recorder.stand_in, inputs)))
+        finally:
+            _recorder.reset(token)
+        results = [each if each.size else recorder.stand_in(Layout.whole(each.shape, each.dtype)) for each in results]
+        homes = [_first_of(result).block for result in results]
+        given = [*range(len(inputs)), *recorder.derived]
+        numbers = {block: number for number, block in enumerate(dict.fromkeys(given + homes))}
+        own = [recorder.blocks[block] for block in list(numbers)[len(given) :]]
+        offsets, temporary_bytes = _share_temporaries(recorder, numbers)
+        self.results = list(map(_layout_of, results))
+        self.homes = tuple(map(numbers.__getitem__, homes))
         self.derived = tuple(recorder.derived.values())
         self.form = self.homes, self.derived
-        self.allocations = [recorder.blocks[block] for block in kept[len(inputs) + len(self.derived) :]]
-        self.own_bytes = [*map(_aligned_bytes, self.allocations), temporary_bytes]
-        self._tables = recorder.tables
-        self._words = _pieces(recorder, moved | {block: (len(kept), at) for block, at in offsets.items()})
+        self.allocations = [(layout.shape, layout.dtype) for layout in own]
+        self.own_bytes = [*map(_aligned_bytes, own), temporary_bytes]
+        for _, words, in_blocks in recorder.launches:
+            for at in in_blocks:
+                words[at + 1] += offsets.get(words[at], 0)
+                words[at] = numbers.get(words[at], len(numbers))
+        self._tables, self._words = recorder.tables, _pieces(recorder)
         self.pieces = [(words.buffer_info()[0], work) for words, work in self._words]
-        tables = {id(table): table.nbytes for table in self._tables}
-        self.nbytes = sum(tables.values()) + sum(8 * len(words) for words, _ in self._words) + 4096
+
+    @cached
+    def nbytes(self) -> int:
+        words = sum([len(words) for words, _ in self._words])
+        return sum([table.nbytes for table in self._tables.values()]) + 8 * words + 4096
 
 
-def _aligned_bytes(allocation: Allocation) -> int:
-    shape, dtype = allocation
-    return -(-math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+def _aligned_bytes(layout: Layout) -> int:
+    return -(-layout.block_bytes // _ALIGNMENT) * _ALIGNMENT
 
 
-def _share_temporaries(recorder: _Recorder, kept: dict[int, Any]) -> tuple[dict[int, int], int]:
+def _share_temporaries(recorder: _Recorder, kept: Container[int]) -> tuple[dict[int, int], int]:
     """An offset for each temporary block, such that those in use at one time do not overlap, and the bytes of all."""
-    if len(kept) == len(recorder.blocks):
+    used = [{words[at] for at in in_blocks if words[at] not in kept} for _, words, in_blocks in recorder.launches]
+    if not any(used):
         return {}, 0
-    used = [{block for block, _ in places} - kept.keys() - {_NO_BLOCK} for _, places in recorder.launches]
     last_use = {block: step for step, blocks in enumerate(used) for block in blocks}
     offsets: dict[int, int] = {}
     live: list[tuple[int, int, int]] = []  # start, end and block, in order
@@ -271,22 +285,18 @@ def _share_temporaries(recorder: _Recorder, kept: dict[int, Any]) -> tuple[dict[
     return offsets, total
 
 
-def _pieces(recorder: _Recorder, moved: dict[int, tuple[int, int]]) -> list[tuple["Words[int]", int]]:
+def _pieces(recorder: _Recorder) -> list[tuple["Words[int]", int]]:
     """The launches as the pool reads them, in pieces short enough to stop between, each with its work."""
     pieces: list[list[int]] = []
     works: list[int] = []
-    for launch, places in recorder.launches:
-        arguments: list[int] = []
-        for block, offset in places:
-            number, start = moved.get(block, (_NO_BLOCK, 0))
-            arguments += number, start + offset
+    for launch, arguments, _ in recorder.launches:
         step = max(4 * launch.workers, launch.tasks * WORK_BETWEEN_CHECKPOINTS // max(launch.work, 1))
         for start in range(0, launch.tasks, step):
             if not works or works[-1] >= WORK_BETWEEN_CHECKPOINTS // 2:
                 pieces.append([])
                 works.append(0)
             end = min(start + step, launch.tasks)
-            helpers = shared_pool().recruit(min(launch.workers, end - start) - 1)
-            pieces[-1] += [launch.address, start, end, helpers, len(places), *arguments]
+            helpers = launch.workers - 1 and shared_pool().recruit(min(launch.workers, end - start) - 1)
+            pieces[-1] += [launch.address, start, end, helpers, len(launch.arguments), *arguments]
             works[-1] += launch.work * (end - start) // launch.tasks
     return [(Words("q", [*words, 0]), work) for words, work in zip(pieces, works, strict=True)]
