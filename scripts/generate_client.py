@@ -1,4 +1,4 @@
-"""Write the client's typed methods from the registry: `python scripts/generate_client.py`."""
+"""Write both clients' typed methods from the registry: `python scripts/generate_client.py`."""
 
 import json
 import keyword
@@ -11,10 +11,13 @@ from pathlib import Path
 import tensorpost_kernels  # noqa: F401  (registers the operators)
 from tensorpost_kernels.core.attributes import Attribute
 from tensorpost_kernels.core.declaration import Operator, Port
-from tensorpost_kernels.core.registry import OPERATORS
+from tensorpost_kernels.core.registry import BUILT_IN
+from tensorpost_tensors.dtypes import TABLE, Traits
 
 FOLDER = Path(__file__).parents[1] / "clients/python/tensorpost/_generated"
-NOTICE = "# Written by scripts/generate_client.py. Change the operator's declaration, not this file.\n"
+TYPESCRIPT_FOLDER = Path(__file__).parents[1] / "clients/typescript/src"
+NOTICE = "Written by scripts/generate_client.py. Change the operator's declaration, not this file.\n"
+OPERATORS = [operator for _, operator in sorted(BUILT_IN.items())]
 WIDTH = 120
 
 ATTRIBUTE_TYPES = {"string": "str", "number": "float", "dtype": "DTypeLike", "dim": "int"}
@@ -71,19 +74,14 @@ FORMS = {
 
 
 def generate() -> dict[str, str]:
-    """The text of each file. Operators that other packages add are not the client's."""
-    operators = [
-        operator
-        for _, operator in sorted(OPERATORS.items())
-        if operator.reference.function.__module__.startswith("tensorpost_kernels.")
-    ]
+    """The text of each Python file."""
     files = {
         "__init__.py": '"""Typed methods for the operators."""\n',
-        "results.py": RESULTS_HEAD + "".join(result_class(each) for each in operators if len(each.outputs) > 1),
+        "results.py": RESULTS_HEAD + "".join(result_class(each) for each in OPERATORS if len(each.outputs) > 1),
     }
     for name, form in FORMS.items():
-        files[name] = OPS_HEAD.format(form=form) + "".join(method(operator, form) for operator in operators)
-    return {name: NOTICE + text for name, text in files.items()}
+        files[name] = OPS_HEAD.format(form=form) + "".join(method(operator, form) for operator in OPERATORS)
+    return {name: f"# {NOTICE}{text}" for name, text in files.items()}
 
 
 def result_class(operator: Operator) -> str:
@@ -123,12 +121,13 @@ def parameters(operator: Operator, form: Form) -> Iterator[str]:
         can_be_left_out = all(later.kind == "optional" for later in ports[index:])
         kind = port_type(port, "Value | TensorLike" if form.builds else "TensorLike", "Sequence")
         yield f"{identifier(port.name)}: {kind}" + " = None" * can_be_left_out
-    if operator.attributes or not form.builds:
-        yield "*"
+    yield "*"
     for name, attribute in operator.attributes.items():
         default = "" if attribute.required else f" = {literal(attribute.default)}"
         yield f"{identifier(name)}: {attribute_type(attribute, form)}{default}"
-    if not form.builds:
+    if form.builds:
+        yield "name: str | None = None"
+    else:
         yield 'backend: str = "auto"'
         if len(operator.outputs) > 1:
             yield "outputs: Sequence[str] | None = None"
@@ -141,6 +140,7 @@ def arguments(operator: Operator, form: Form) -> Iterator[str]:
     if form.builds:
         lengths = {name: port.kind == "list" and LIST_LENGTHS[operator.name] for name, port in operator.outputs.items()}
         yield "{" + ", ".join(f'"{name}": {length or None}' for name, length in lengths.items()) + "}"
+        yield "name"
     else:
         yield from ["backend", "outputs"] if len(operator.outputs) > 1 else ["backend"]
 
@@ -154,7 +154,9 @@ def attribute_type(attribute: Attribute, form: Form) -> str:
     item = "int | str" if kind == "dim" and form.builds else ATTRIBUTE_TYPES.get(kind, kind)
     if attribute.choices and kind == "string":
         item = f"Literal[{', '.join(map(literal, attribute.choices))}]"
-    return (f"Sequence[{item}]" if attribute.type.endswith("[]") else item) + " | None" * (attribute.default is None)
+    fed = " | Value" * form.builds
+    whole = f"Sequence[{item}{fed}]" if attribute.type.endswith("[]") else item
+    return whole + fed + " | None" * (attribute.default is None)
 
 
 def identifier(name: str) -> str:
@@ -175,6 +177,84 @@ def wrapped(opening: str, items: list[str], closing: str, indent: int) -> list[s
     return [" " * indent + line for line in lines]
 
 
+TYPESCRIPT_HEAD = """
+import type { OperatorOptions } from "./documents.js";
+import type { DType, Inputs, Tensor, TensorLike } from "./tensors.js";
+
+type Int = number | bigint;
+type Call = <O>(op: string, inputs: Inputs, options?: OperatorOptions & { outputs?: readonly string[] }) => Promise<O>;
+
+/** Each operator, run on the server. Its attributes and optional inputs go in the last argument. */
+export class Ops {
+  readonly #call: Call;
+
+  constructor(call: Call) {
+    this.#call = call;
+  }
+"""
+TYPESCRIPT_TYPES = {"bool": "boolean", "float": "number", "string": "string", "dtype": "DType"}
+
+
+def generate_typescript() -> dict[str, str]:
+    """The text of each TypeScript file."""
+    arrays = "".join(f"  {name}: {array_class(traits)},\n" for name, traits in TABLE.items())
+    files = {
+        "generated-dtypes.ts": f"\n/** The class that holds each dtype. */\nexport const ARRAYS = {{\n{arrays}}};\n",
+        "generated-ops.ts": TYPESCRIPT_HEAD + "".join(map(typescript_method, OPERATORS)) + "}\n",
+    }
+    return {name: f"// {NOTICE}{text}" for name, text in files.items()}
+
+
+def array_class(traits: Traits) -> str:
+    """A dtype that JavaScript lacks is held as its bits."""
+    if traits.kind == "float" and traits.bits >= 32:
+        return f"Float{traits.bits}Array"
+    sign = "Int" if traits.kind == "int" and traits.bits >= 8 else "Uint"
+    return f"{'Big' * (traits.bits == 64)}{sign}{max(traits.bits, 8)}Array"
+
+
+def typescript_method(operator: Operator) -> str:
+    positional = [port for port in operator.inputs.values() if port.kind != "optional"]
+    optional = [port.name for port in operator.inputs.values() if port.kind == "optional"]
+    options = [f"{name}?: TensorLike" for name in optional] + list(map(typescript_option, operator.attributes.values()))
+    outputs = {name: "Tensor[]" if port.kind == "list" else "Tensor" for name, port in operator.outputs.items()}
+    (first, returns), *others = outputs.items()
+    got = braced(
+        [f"{name}{'?' * (operator.outputs[name].kind == 'optional')}: {kind}" for name, kind in outputs.items()]
+    )
+    if others:
+        options.append(f"outputs?: readonly ({' | '.join(map(literal, outputs))})[]")
+    kind = "OperatorOptions" + (f" & {braced(options)}" if options else "")
+    default = "" if any(attribute.required for attribute in operator.attributes.values()) else " = {}"
+    given = [f"{port.name}: {'readonly TensorLike[]' if port.kind == 'list' else 'TensorLike'}" for port in positional]
+    call = f'this.#call<{got}>("{operator.name}", {braced(list(operator.inputs))}, {"rest" if optional else "options"})'
+    signature = ", ".join([*given, f"options: {kind}{default}"])
+    lines = [
+        "/**",
+        *(f" * {line}".rstrip() for line in operator.doc.replace("*/", "*\\/").splitlines()),
+        " */",
+        f"async {operator.name}({signature}): Promise<{got if others else returns}> {{",
+        *([f"  const {braced([*optional, '...rest'])} = options;"] if optional else []),
+        f"  return {call};" if others else f"  return (await {call}).{first};",
+        "}",
+    ]
+    return "\n" + "".join(f"  {line}\n" for line in lines)
+
+
+def typescript_option(attribute: Attribute) -> str:
+    kind = attribute.type.removesuffix("[]")
+    item = " | ".join(map(literal, attribute.choices)) or TYPESCRIPT_TYPES.get(kind, "Int")
+    item = TYPESCRIPT_TYPES[kind] if kind == "dtype" else item
+    return (
+        f"{attribute.name}{'?' * (not attribute.required)}: {item if kind == attribute.type else f'readonly {item}[]'}"
+    )
+
+
+def braced(items: list[str]) -> str:
+    return f"{{ {', '.join(items)} }}"
+
+
 if __name__ == "__main__":
-    for file_name, source in generate().items():
-        (FOLDER / file_name).write_text(source, encoding="utf-8")
+    for folder, sources in {FOLDER: generate(), TYPESCRIPT_FOLDER: generate_typescript()}.items():
+        for file_name, source in sources.items():
+            (folder / file_name).write_text(source, encoding="utf-8")

@@ -2,6 +2,7 @@ import asyncio
 import inspect
 import socketserver
 import threading
+import uuid
 
 import httpx
 import pytest
@@ -21,6 +22,8 @@ class Awaited:
 
     def __call__(self, *args, **kwargs):
         call = self.target(*args, **kwargs)
+        if self.target.__name__ == "sequence":
+            return Awaited(call, self.runner)
         assert inspect.iscoroutine(call)
         return self.runner.run(call)
 
@@ -60,6 +63,11 @@ def scripted():
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
     monkeypatch.setattr("tensorpost._steps._FIRST_PAUSE_SECONDS", 0.005)
+
+
+@pytest.fixture
+def name():
+    return uuid.uuid4().hex
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pytest
 
@@ -82,6 +84,26 @@ def test_an_array_is_one_constant_and_what_is_not_needed_is_left_out(p):
     program = p.build(y=p.node("add", {"x": x * X, "y": X})["out"])
     assert [node["op"] for node in program["nodes"]] == ["mul", "add"]
     assert list(program["constants"]) == ["constant_2"]
+
+
+def test_a_value_feeds_an_attribute_or_an_entry_of_one(p):
+    x, count = p.placeholder("x", "float32", ["n", 3]), p.placeholder("count", "int64", [])
+    flat = p.ops.reshape(x, shape=[p.ops.shape(x)[1], -1])
+    program = p.build(back=p.ops.reshape(flat, shape=p.ops.shape(x)), flat=flat, first=x[:, :count])
+    results = tensorpost_kernels.compile(program)({"x": X, "count": 2})
+    for name, wanted in {"back": X, "flat": X.reshape(3, -1), "first": X[:, :2]}.items():
+        np.testing.assert_array_equal(results[name], wanted, strict=True)
+
+
+def test_a_refusal_quotes_the_nodes_name_or_else_the_line_that_made_it(p, server_url):
+    client, x = Client(server_url), p.placeholder("x", "float32", ["n", 3])
+    wrong, sometimes_wrong, line = x @ W.T, x + X, inspect.currentframe().f_lineno
+    with pytest.raises(InvalidRequest, match=f"test_builder.py:{line}"):
+        client.put_program("refused", p.build(y=wrong))
+    with pytest.raises(InvalidRequest, match=f"test_builder.py:{line}"):
+        client.run_program(p.build(y=sometimes_wrong), {"x": np.ones((5, 3), np.float32)})
+    with pytest.raises(InvalidRequest, match="second layer"):
+        client.put_program("refused", p.build(y=p.ops.matmul(x, X, name="second layer")))
 
 
 def test_mistakes_are_named(p):

@@ -1,15 +1,14 @@
 """Both clients, by both ways of carrying requests, against a real server."""
 
 import array
-import uuid
 
 import numpy as np
 import pytest
 import safetensors.numpy
 import scipy.sparse
 
-from tensorpost import Formatted, InvalidRequest, NotFound, ProgramBuilder, Ref, Unauthorized
-from tensorpost_tensors.dtypes import ALL, NUMPY
+from tensorpost import Formatted, InvalidRequest, NotFound, PreconditionFailed, ProgramBuilder, Ref, Unauthorized
+from tensorpost_tensors.dtypes import ALL, NARROW, NUMPY
 from tests.conftest import running_server
 
 GRID = np.arange(12, dtype=np.float32).reshape(3, 4)
@@ -26,11 +25,6 @@ class OnlyDLPack:
 def assert_same(got, want):
     np.testing.assert_array_equal(got, want, strict=True)
     assert type(got) is np.ndarray and got.flags.writeable and got.flags.aligned
-
-
-@pytest.fixture
-def name():
-    return uuid.uuid4().hex
 
 
 def test_any_array_like_is_an_input(client):
@@ -70,6 +64,13 @@ def test_every_dtype_comes_back_writable_at_every_size(client):
         for count in (3, 9000, 100_001):
             x = (np.arange(count) % 7).astype(NUMPY[dtype])
             assert_same(client.ops.reshape(x, shape=[1, -1]), x[None])
+
+
+def test_narrow_dtypes_come_back_with_a_byte_for_each_value(client):
+    for dtype in NARROW:
+        x = np.resize([1, 2, 4], (3, 11_001)).astype(NUMPY[dtype])
+        got = client.ops.transpose(x)
+        assert (got.dtype, got.tobytes()) == (x.dtype, x.T.tobytes()) and got.flags.writeable
 
 
 def test_a_later_reply_leaves_an_earlier_result_alone(client):
@@ -152,10 +153,34 @@ def test_upload_stores_a_whole_file_or_checks_it_first(client, name, tmp_path, c
         assert refs[key].name == f"{name}.{key}"
         assert_same(client.get_tensor(refs[key]), tensor)
     assert "#" * 30 in capsys.readouterr().err
-    safetensors.numpy.save_file({"first": GRID, "then/bad": GRID}, tmp_path / "bad")
-    with pytest.raises(InvalidRequest, match="then/bad"):
-        client.upload(tmp_path / "bad", name)
-    assert f"{name}first" not in [ref.name for ref in client.list_tensors()]
+    safetensors.numpy.save_file({"dense/kernel:0": GRID}, tmp_path / "tf")
+    assert_same(client.get_tensor(client.upload(tmp_path / "tf", name)["dense/kernel:0"]), GRID)
+    (tmp_path / "cut").write_bytes(safetensors.numpy.save({"first": GRID, "last": GRID})[:-1])
+    with pytest.raises(InvalidRequest, match="cut short"):
+        client.upload(tmp_path / "cut", f"{name}-")
+    assert client.list_tensors(f"{name}-") == []
+
+
+def test_a_prefix_lists_and_deletes_nothing_else(client, name):
+    refs = [client.put_tensor(name + end, 1) for end in (".a", ".b", "x")]
+    assert client.list_tensors(f"{name}.") == refs[:2]
+    client.delete_tensors(f"{name}.")
+    with pytest.raises(InvalidRequest, match="empty"):
+        client.delete_tensors("")
+    assert client.list_tensors(name) == refs[2:]
+
+
+def test_a_put_may_depend_on_the_stored_version(client, name):
+    first = client.put_tensor(name, [1], if_none_match="*")
+    client.put_tensor(name, [2], if_match=first.version)
+    for stale in (
+        lambda: client.put_tensor(name, [3], if_none_match="*"),
+        lambda: client.put_tensor(name, [3], if_match=first.version),
+        lambda: client.delete_tensor(name, if_match=first.version),
+    ):
+        with pytest.raises(PreconditionFailed):
+            stale()
+    assert client.get_tensor(name).tolist() == [2]
 
 
 def test_map_keeps_order_and_stops_at_a_failure(client, capsys):

@@ -12,8 +12,9 @@ from tensorpost import Client
 
 
 def test_the_public_names():
-    errors = "Forbidden InvalidRequest MalformedBody NotFound StoreFull TooLarge Unauthorized Unavailable"
-    others = "AsyncClient Client ConnectionFailed Formatted Outputs ProgramBuilder Ref TensorpostError Value Verdict"
+    errors = "Forbidden InvalidRequest MalformedBody NotFound PreconditionFailed StoreFull TooLarge Unauthorized"
+    errors += " TensorpostError Unavailable"
+    others = "AsyncClient Client ConnectionFailed Formatted Outputs ProgramBuilder Ref Value Verdict"
     public = {name for name in vars(tensorpost) if not name.startswith("_")}
     assert public == {*errors.split(), *others.split()} == set(tensorpost.__all__) - {"__version__"}
 

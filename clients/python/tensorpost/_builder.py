@@ -24,7 +24,7 @@ class ProgramBuilder:
         program = p.build(y=p.ops.relu(p.ops.conv2d(x, weights) + bias))
 
     The result is a plain document, for `Client.put_program`, `Client.run_program` or `tensorpost_kernels.compile`.
-    Those check it, so a wrong shape is reported there.
+    Those check it, so a wrong shape is reported there, with the node's `name`: by default, the line that made it.
     """
 
     def __init__(self) -> None:
@@ -52,9 +52,11 @@ class ProgramBuilder:
         inputs: Mapping[str, Any],
         attrs: Mapping[str, Any] | None = None,
         outputs: Sequence[str] = ("out",),
+        *,
+        name: str | None = None,
     ) -> dict[str, Value]:
         """Add an operator that `ops` does not have, such as one of your own, and return the `outputs` named."""
-        return add_node(self, op, inputs, attrs or {}, dict.fromkeys(outputs))
+        return add_node(self, op, inputs, attrs or {}, dict.fromkeys(outputs), name)
 
     def build(self, outputs: Mapping[str, Value] | None = None, /, **named: Value) -> dict[str, Any]:
         """The program that gives these outputs, under these names. What they do not need is left out."""
@@ -73,6 +75,7 @@ class ProgramBuilder:
 
         def document(node: Node) -> dict[str, Any]:
             return {
+                "name": node.name,
                 "op": node.op,
                 "inputs": {key: name_of(port) for key, port in node.inputs.items()},
                 "attrs": {

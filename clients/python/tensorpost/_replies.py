@@ -12,7 +12,7 @@ from tensorpost_tensors.errors import TensorpostError
 from tensorpost_tensors.packing import array_from_bytes
 from tensorpost_tensors.values import Formatted
 
-from ._transport.messages import FOREIGN_REPLY
+from ._transport.messages import FOREIGN_REPLY, Reply
 from ._value import Ref
 
 T = TypeVar("T")
@@ -82,7 +82,11 @@ class Outputs(dict[str, Any]):
         return outputs
 
 
-def decode(body: memoryview, kind: type[T]) -> T:
+def decode(reply: Reply, kind: type[T]) -> T:
+    return _decode(reply.body, kind)
+
+
+def _decode(body: memoryview, kind: type[T]) -> T:
     try:
         return msgspec.msgpack.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeError) as error:
@@ -96,6 +100,6 @@ Fields = dict[str, msgspec.Raw]
 def with_tensors(fields: Fields, groups: Container[str]) -> dict[str, Any]:
     """A document in which the keys named by `groups` hold tensors by name, as a test vector or a program does."""
     return {
-        key: values(decode(memoryview(raw), Group)) if key in groups else msgspec.msgpack.decode(raw)
+        key: values(_decode(memoryview(raw), Group)) if key in groups else msgspec.msgpack.decode(raw)
         for key, raw in fields.items()
     }

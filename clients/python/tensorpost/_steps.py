@@ -23,15 +23,15 @@ Steps = Generator[Step, Any, T]
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _LONGEST_RETRY_AFTER_SECONDS = 0.05, 5.0, 60
 
 
-def send(request: Request, retries: int) -> Steps[memoryview]:
-    """The body of the reply. A call that stores is repeated only where it is certain that it stored nothing."""
+def send(request: Request, retries: int) -> Steps[Reply]:
+    """The successful reply. A call that stores is repeated only where it is certain that it stored nothing."""
     attempt = 0
     while True:
         retry_after = ""
         try:
             reply: Reply = yield request
             if 200 <= reply.status < 300:
-                return reply.body
+                return reply
             retry_after = reply.retry_after
             raise reply.error()
         except TensorpostError as error:

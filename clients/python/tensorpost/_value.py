@@ -1,7 +1,9 @@
 """The graph of a program that is being built: each value knows the node that makes it, and each node its inputs."""
 
 import copy
+import inspect
 import itertools
+import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -65,8 +67,12 @@ class Operand:
         return value
 
 
+@dataclass(frozen=True)
 class Ref(values.Ref, Operand):
     """A tensor in the server's store. In a program it is a constant, and takes Python's operators as a `Value` does."""
+
+    version: str | None = field(default=None, compare=False, repr=False)
+    """What `put_tensor` stored, for a later `if_match`."""
 
 
 class Value(Operand):
@@ -104,7 +110,7 @@ class Node:
     op: str
     inputs: Ports
     attrs: dict[str, Any]
-    name: str | None
+    name: str
     outputs: Ports = field(default_factory=dict)
     serial_number: int = field(default_factory=_serial_numbers.__next__)
 
@@ -128,7 +134,7 @@ def add_node(
 ) -> dict[str, Any]:
     """The outputs of a new node. `counts` has the length of each list output, and None for the others."""
     ports = {key: _port(given) for key, given in inputs.items() if given is not None}
-    node = Node(op, ports, {key: _attribute(given) for key, given in attrs.items()}, name)
+    node = Node(op, ports, {key: _attribute(given) for key, given in attrs.items()}, name or _calling_line())
     for value in node.reads():
         owner = shared_owner(owner, value)
     stem = op.removeprefix("tensorpost.")
@@ -136,6 +142,14 @@ def add_node(
         made = [Value(stem, owner, node=node) for _ in range(1 if count is None else count)]
         node.outputs[key] = made[0] if count is None else made
     return {key: copy.copy(port) if isinstance(port, list) else port for key, port in node.outputs.items()}
+
+
+def _calling_line() -> str:
+    """Where the program's author made this call. As a node's name, it leads from an error or a profile to the code."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
 
 
 def shared_owner(owner: object, value: Value) -> object:

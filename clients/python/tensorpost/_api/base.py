@@ -13,7 +13,7 @@ from tensorpost_tensors.values import Ref
 from .._documents import TensorLike
 from .._replies import decode
 from .._steps import Steps, send
-from .._transport.messages import Headers, Request
+from .._transport.messages import Headers, Reply, Request
 
 Inputs = Mapping[str, TensorLike | Sequence[TensorLike] | None]
 Attrs = Mapping[str, Any] | None
@@ -27,7 +27,7 @@ class Calls:
 
     def _send(
         self, method: str, path: str, body: object = None, *, stores: bool = False, headers: Headers = ()
-    ) -> Steps[memoryview]:
+    ) -> Steps[Reply]:
         pieces = () if body is None else msgpack_codec.encode(body)
         return send(Request(method, path, pieces, stores, headers), self.retries)
 

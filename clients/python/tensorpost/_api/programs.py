@@ -83,6 +83,11 @@ class ProgramCalls(TensorCalls):
         return [entry["name"] for entry in (yield from self._pages("programs", prefix))]
 
     @performed
+    def describe_programs(self, prefix: str = "") -> Steps[list[Document]]:
+        """As `list_programs`, with each program's `name`, `version`, `bytes` and the time when it was `modified`."""
+        return self._pages("programs", prefix)
+
+    @performed
     def run_program(
         self,
         program: str | Mapping[str, Any],

@@ -7,7 +7,7 @@ from typing import Any
 from tensorpost_tensors.codecs.safetensors_file import read_safetensors
 from tensorpost_tensors.dtypes import Array
 from tensorpost_tensors.errors import InvalidRequest
-from tensorpost_tensors.stored_names import check_name
+from tensorpost_tensors.stored_names import legal_names
 
 from .. import _documents as documents
 from .._documents import TensorLike
@@ -26,7 +26,7 @@ class TensorCalls(Calls):
     ) -> Steps[Ref]:
         """Keep a tensor on the server. The `Ref` that comes back can stand for it in any call.
 
-        `if_match=VERSION` replaces only that version, and `if_none_match="*"` replaces nothing.
+        `if_match=ref.version` replaces only what an earlier put stored, and `if_none_match="*"` replaces nothing.
         """
         return self._put_tensor(name, tensor, conditions(if_match, if_none_match))
 
@@ -41,9 +41,9 @@ class TensorCalls(Calls):
         yield from self._send("DELETE", stored_path("tensors", name), stores=True, headers=conditions(if_match))
 
     @performed
-    def delete_tensors(self, prefix: str) -> Steps[int]:
-        """Remove every stored tensor whose name starts with `prefix`, which must not be empty, and say how many."""
-        return self._delete_tensors(prefix)
+    def delete_tensors(self, prefix: str) -> Steps[None]:
+        """Remove every stored tensor whose name starts with `prefix`, which must not be empty."""
+        yield from self._send("DELETE", with_query("/v1/tensors", prefix=prefix), stores=True)
 
     @performed
     def list_tensors(self, prefix: str = "") -> Steps[list[Ref]]:
@@ -56,10 +56,10 @@ class TensorCalls(Calls):
     ) -> Steps[dict[str, Ref]]:
         """Store each tensor of a safetensors file as `prefix` plus its name, and return the `Ref`s by the file's names.
 
-        The file and all names are checked before anything is sent.
+        A name that the store cannot take is mended. The whole file is checked before anything is sent.
         """
         tensors = read_safetensors(path)
-        names = {key: check_name(prefix + key) for key in tensors}
+        names = legal_names(tensors, prefix)
         refs = yield from self._put_all({names[key]: array for key, array in tensors.items()}, progress)
         return {key: refs[name] for key, name in names.items()}
 
@@ -67,7 +67,8 @@ class TensorCalls(Calls):
         if tensor is None:
             raise InvalidRequest("expected a tensor, but got None.", "tensor")
         path, body = stored_path("tensors", name), documents.tensor(tensor, "tensor")
-        return _ref((yield from self._document("PUT", path, body, stores=True, headers=headers)))
+        reply = yield from self._send("PUT", path, body, stores=True, headers=headers)
+        return _ref(decode(reply, dict), reply.etag.removeprefix("W/").strip('"') or None)
 
     def _put_all(self, arrays: Mapping[str, Array], progress: bool) -> Steps[dict[str, Ref]]:
         refs: dict[str, Ref] = {}
@@ -81,11 +82,6 @@ class TensorCalls(Calls):
                 bar.advance(array.nbytes)
         return refs
 
-    def _delete_tensors(self, prefix: str) -> Steps[int]:
-        return int(
-            (yield from self._document("DELETE", with_query("/v1/tensors", prefix=prefix), stores=True))["deleted"]
-        )
 
-
-def _ref(entry: Document) -> Ref:
-    return Ref(entry["ref"], entry.get("dtype"), tuple(entry["shape"]) if "shape" in entry else None)
+def _ref(entry: Document, version: str | None = None) -> Ref:
+    return Ref(entry["ref"], entry.get("dtype"), tuple(entry["shape"]) if "shape" in entry else None, version)

@@ -17,36 +17,36 @@ class ProgramOps:
     def __init__(self, call: Callable[..., Any]) -> None:
         self._call = call
 
-    def abs(self, x: Value | TensorLike) -> Value:
+    def abs(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`|x|`.
 
         The lowest signed integer has no opposite, and stays as it is.
         """
-        got = self._call("abs", {"x": x}, {}, {"out": None})
+        got = self._call("abs", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def acos(self, x: Value | TensorLike) -> Value:
+    def acos(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The angle from 0 to pi whose cosine is `x`.
 
         Outside [-1, 1] it is NaN.
         """
-        got = self._call("acos", {"x": x}, {}, {"out": None})
+        got = self._call("acos", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def acosh(self, x: Value | TensorLike) -> Value:
+    def acosh(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The inverse hyperbolic cosine of `x`.
 
         Below 1 it is NaN.
         """
-        got = self._call("acosh", {"x": x}, {}, {"out": None})
+        got = self._call("acosh", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def add(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def add(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x + y`, with broadcasting.
 
         Integers wrap.
         """
-        got = self._call("add", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("add", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
     def add_rms_norm(
@@ -55,8 +55,9 @@ class ProgramOps:
         residual: Value | TensorLike,
         scale: Value | TensorLike | None = None,
         *,
-        epsilon: float = 1e-05,
-        begin_norm_axis: int = -1,
+        epsilon: float | Value = 1e-05,
+        begin_norm_axis: int | Value = -1,
+        name: str | None = None,
     ) -> results.AddRmsNorm[Value]:
         """`sum = x + residual`, and `out = rms_norm(sum, scale)`.
 
@@ -67,10 +68,19 @@ class ProgramOps:
             {"x": x, "residual": residual, "scale": scale},
             {"epsilon": epsilon, "begin_norm_axis": begin_norm_axis},
             {"out": None, "sum": None},
+            name,
         )
         return results.AddRmsNorm(got.get("out"), got.get("sum"))
 
-    def arange(self, *, start: float = 0, stop: float, step: float = 1, out_dtype: DTypeLike = "int64") -> Value:
+    def arange(
+        self,
+        *,
+        start: float | Value = 0,
+        stop: float | Value,
+        step: float | Value = 1,
+        out_dtype: DTypeLike | Value = "int64",
+        name: str | None = None,
+    ) -> Value:
         """The vector `start`, `start + step`, `start + 2 * step`, ... up to but not including `stop`.
 
         It has `ceil((stop - start) / step)` elements, or none if that is negative. Floats are computed in float64 and
@@ -81,57 +91,74 @@ class ProgramOps:
             {},
             {"start": start, "stop": stop, "step": step, "out_dtype": out_dtype},
             {"out": None},
+            name,
         )
         return got["out"]
 
-    def argmax(self, x: Value | TensorLike, *, axis: int = -1, keep_dim: bool = False, last: bool = False) -> Value:
+    def argmax(
+        self,
+        x: Value | TensorLike,
+        *,
+        axis: int | Value = -1,
+        keep_dim: bool | Value = False,
+        last: bool | Value = False,
+        name: str | None = None,
+    ) -> Value:
         """The index of the largest element of `x` along `axis`.
 
         Of equal elements the first wins, or under `last` the last. A NaN beats every number, as in NumPy. The axis may not
         be empty. It vanishes, or stays with size 1 under `keep_dim`.
         """
-        got = self._call("argmax", {"x": x}, {"axis": axis, "keep_dim": keep_dim, "last": last}, {"out": None})
+        got = self._call("argmax", {"x": x}, {"axis": axis, "keep_dim": keep_dim, "last": last}, {"out": None}, name)
         return got["out"]
 
-    def argmin(self, x: Value | TensorLike, *, axis: int = -1, keep_dim: bool = False, last: bool = False) -> Value:
+    def argmin(
+        self,
+        x: Value | TensorLike,
+        *,
+        axis: int | Value = -1,
+        keep_dim: bool | Value = False,
+        last: bool | Value = False,
+        name: str | None = None,
+    ) -> Value:
         """The index of the smallest element of `x` along `axis`.
 
         Of equal elements the first wins, or under `last` the last. A NaN beats every number, as in NumPy. The axis may not
         be empty. It vanishes, or stays with size 1 under `keep_dim`.
         """
-        got = self._call("argmin", {"x": x}, {"axis": axis, "keep_dim": keep_dim, "last": last}, {"out": None})
+        got = self._call("argmin", {"x": x}, {"axis": axis, "keep_dim": keep_dim, "last": last}, {"out": None}, name)
         return got["out"]
 
-    def asin(self, x: Value | TensorLike) -> Value:
+    def asin(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The angle from -pi/2 to pi/2 whose sine is `x`.
 
         Outside [-1, 1] it is NaN.
         """
-        got = self._call("asin", {"x": x}, {}, {"out": None})
+        got = self._call("asin", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def asinh(self, x: Value | TensorLike) -> Value:
+    def asinh(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The inverse hyperbolic sine of `x`.
 
         It is finite for every finite `x`.
         """
-        got = self._call("asinh", {"x": x}, {}, {"out": None})
+        got = self._call("asinh", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def atan(self, x: Value | TensorLike) -> Value:
+    def atan(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The angle whose tangent is `x`.
 
         It runs from -pi/2 to pi/2.
         """
-        got = self._call("atan", {"x": x}, {}, {"out": None})
+        got = self._call("atan", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def atanh(self, x: Value | TensorLike) -> Value:
+    def atanh(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The inverse hyperbolic tangent of `x`.
 
         Outside [-1, 1] it is NaN.
         """
-        got = self._call("atanh", {"x": x}, {}, {"out": None})
+        got = self._call("atanh", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
     def attention(
@@ -142,10 +169,11 @@ class ProgramOps:
         mask: Value | TensorLike | None = None,
         key_lengths: Value | TensorLike | None = None,
         *,
-        scale: float | None = None,
-        causal: Literal["none", "top_left", "bottom_right"] = "none",
-        softcap: float = 0.0,
-        window: Sequence[int] = (-1, -1),
+        scale: float | Value | None = None,
+        causal: Literal["none", "top_left", "bottom_right"] | Value = "none",
+        softcap: float | Value = 0.0,
+        window: Sequence[int | Value] | Value = (-1, -1),
+        name: str | None = None,
     ) -> results.Attention[Value]:
         """Each query's mean of the values, weighted by the softmax of its products with the keys.
 
@@ -169,6 +197,7 @@ class ProgramOps:
             {"query": query, "key": key, "value": value, "mask": mask, "key_lengths": key_lengths},
             {"scale": scale, "causal": causal, "softcap": softcap, "window": window},
             {"out": None, "lse": None},
+            name,
         )
         return results.Attention(got.get("out"), got.get("lse"))
 
@@ -181,10 +210,11 @@ class ProgramOps:
         mask: Value | TensorLike | None = None,
         key_lengths: Value | TensorLike | None = None,
         *,
-        scale: float | None = None,
-        causal: Literal["none", "top_left", "bottom_right"] = "none",
-        softcap: float = 0.0,
-        window: Sequence[int] = (-1, -1),
+        scale: float | Value | None = None,
+        causal: Literal["none", "top_left", "bottom_right"] | Value = "none",
+        softcap: float | Value = 0.0,
+        window: Sequence[int | Value] | Value = (-1, -1),
+        name: str | None = None,
     ) -> results.AttentionGrad[Value]:
         """The gradients of `attention`.
 
@@ -200,6 +230,7 @@ class ProgramOps:
             {"query": query, "key": key, "value": value, "out_grad": out_grad, "mask": mask, "key_lengths": key_lengths},
             {"scale": scale, "causal": causal, "softcap": softcap, "window": window},
             {"query_grad": None, "key_grad": None, "value_grad": None},
+            name,
         )
         return results.AttentionGrad(got.get("query_grad"), got.get("key_grad"), got.get("value_grad"))
 
@@ -207,13 +238,14 @@ class ProgramOps:
         self,
         x: Value | TensorLike,
         *,
-        strides: Sequence[int] = (),
-        paddings: Sequence[int] = (),
-        dilations: Sequence[int] = (),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] = "EXPLICIT",
-        ksize: Sequence[int],
-        ceil_mode: bool = False,
-        exclusive: bool = True,
+        strides: Sequence[int | Value] | Value = (),
+        paddings: Sequence[int | Value] | Value = (),
+        dilations: Sequence[int | Value] | Value = (),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] | Value = "EXPLICIT",
+        ksize: Sequence[int | Value] | Value,
+        ceil_mode: bool | Value = False,
+        exclusive: bool | Value = True,
+        name: str | None = None,
     ) -> Value:
         """The average of each window, at any rank.
 
@@ -230,6 +262,7 @@ class ProgramOps:
             {"x": x},
             {"strides": strides, "paddings": paddings, "dilations": dilations, "padding_algorithm": padding_algorithm, "ksize": ksize, "ceil_mode": ceil_mode, "exclusive": exclusive},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -241,8 +274,9 @@ class ProgramOps:
         mean: Value | TensorLike,
         variance: Value | TensorLike,
         *,
-        epsilon: float = 1e-05,
-        data_layout: Literal["NCHW", "NHWC", "NCL", "NLC", "NCDHW", "NDHWC"] = "NCHW",
+        epsilon: float | Value = 1e-05,
+        data_layout: Literal["NCHW", "NHWC", "NCL", "NLC", "NCDHW", "NDHWC"] | Value = "NCHW",
+        name: str | None = None,
     ) -> Value:
         """`(x - mean) / sqrt(variance + epsilon) * scale + bias`, with stored statistics for each channel.
 
@@ -254,57 +288,59 @@ class ProgramOps:
             {"x": x, "scale": scale, "bias": bias, "mean": mean, "variance": variance},
             {"epsilon": epsilon, "data_layout": data_layout},
             {"y": None},
+            name,
         )
         return got["y"]
 
-    def bitcast(self, x: Value | TensorLike, *, out_dtype: DTypeLike) -> Value:
+    def bitcast(self, x: Value | TensorLike, *, out_dtype: DTypeLike | Value, name: str | None = None) -> Value:
         """The bits of `x`, read as `out_dtype`.
 
         The two dtypes must have the same width. Any byte but 0 is read as true.
         """
-        got = self._call("bitcast", {"x": x}, {"out_dtype": out_dtype}, {"out": None})
+        got = self._call("bitcast", {"x": x}, {"out_dtype": out_dtype}, {"out": None}, name)
         return got["out"]
 
-    def bitwise_and(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def bitwise_and(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x & y`, bit by bit, with broadcasting.
 
         A bool counts as one bit.
         """
-        got = self._call("bitwise_and", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("bitwise_and", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
-    def bitwise_not(self, x: Value | TensorLike) -> Value:
+    def bitwise_not(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`~x`: each bit flipped.
 
         A bool counts as one bit.
         """
-        got = self._call("bitwise_not", {"x": x}, {}, {"out": None})
+        got = self._call("bitwise_not", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def bitwise_or(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def bitwise_or(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x | y`, bit by bit, with broadcasting.
 
         A bool counts as one bit.
         """
-        got = self._call("bitwise_or", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("bitwise_or", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
-    def bitwise_xor(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def bitwise_xor(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x ^ y`, bit by bit, with broadcasting.
 
         A bool counts as one bit.
         """
-        got = self._call("bitwise_xor", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("bitwise_xor", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
     def cast(
         self,
         x: Value | TensorLike,
         *,
-        out_dtype: DTypeLike,
-        in_dtype: DTypeLike | None = None,
-        saturate: bool = True,
-        round_mode: Literal["up", "down", "nearest"] = "up",
+        out_dtype: DTypeLike | Value,
+        in_dtype: DTypeLike | Value | None = None,
+        saturate: bool | Value = True,
+        round_mode: Literal["up", "down", "nearest"] | Value = "up",
+        name: str | None = None,
     ) -> Value:
         """`x` converted to `out_dtype`.
 
@@ -323,15 +359,16 @@ class ProgramOps:
             {"x": x},
             {"out_dtype": out_dtype, "in_dtype": in_dtype, "saturate": saturate, "round_mode": round_mode},
             {"out": None},
+            name,
         )
         return got["out"]
 
-    def ceil(self, x: Value | TensorLike) -> Value:
+    def ceil(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x` rounded up to a whole number.
 
         The result is still a float. It keeps the sign of `x`, also when it is zero.
         """
-        got = self._call("ceil", {"x": x}, {}, {"out": None})
+        got = self._call("ceil", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
     def clip(
@@ -339,24 +376,27 @@ class ProgramOps:
         x: Value | TensorLike,
         low: Value | TensorLike | None = None,
         high: Value | TensorLike | None = None,
+        *,
+        name: str | None = None,
     ) -> Value:
         """`x` raised to `low` where it is below it, and then lowered to `high` where it is above it, with broadcasting.
 
         NaN stays NaN, and a bound that is NaN or absent does nothing.
         """
-        got = self._call("clip", {"x": x, "low": low, "high": high}, {}, {"out": None})
+        got = self._call("clip", {"x": x, "low": low, "high": high}, {}, {"out": None}, name)
         return got["out"]
 
     def col2im(
         self,
         x: Value | TensorLike,
         *,
-        strides: Sequence[int] = (),
-        paddings: Sequence[int] = (),
-        dilations: Sequence[int] = (),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] = "EXPLICIT",
-        output_size: Sequence[int | str],
-        ksize: Sequence[int | str],
+        strides: Sequence[int | Value] | Value = (),
+        paddings: Sequence[int | Value] | Value = (),
+        dilations: Sequence[int | Value] | Value = (),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] | Value = "EXPLICIT",
+        output_size: Sequence[int | str | Value] | Value,
+        ksize: Sequence[int | str | Value] | Value,
+        name: str | None = None,
     ) -> Value:
         """Images put together from their windows, which are added where they overlap. PyTorch calls it `fold`.
 
@@ -368,15 +408,16 @@ class ProgramOps:
             {"x": x},
             {"strides": strides, "paddings": paddings, "dilations": dilations, "padding_algorithm": padding_algorithm, "output_size": output_size, "ksize": ksize},
             {"out": None},
+            name,
         )
         return got["out"]
 
-    def concat(self, x: Sequence[Value | TensorLike], *, axis: int = 0) -> Value:
+    def concat(self, x: Sequence[Value | TensorLike], *, axis: int | Value = 0, name: str | None = None) -> Value:
         """The tensors of `x` joined along `axis`.
 
         Their other sizes must be equal.
         """
-        got = self._call("concat", {"x": x}, {"axis": axis}, {"out": None})
+        got = self._call("concat", {"x": x}, {"axis": axis}, {"out": None}, name)
         return got["out"]
 
     def conv2d(
@@ -384,12 +425,13 @@ class ProgramOps:
         input: Value | TensorLike,
         filter: Value | TensorLike,
         *,
-        strides: Sequence[int] = (1, 1),
-        paddings: Sequence[int] = (0, 0),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
-        data_format: Literal["NCHW", "NHWC"] = "NCHW",
-        dilations: Sequence[int] = (1, 1),
-        groups: int = 1,
+        strides: Sequence[int | Value] | Value = (1, 1),
+        paddings: Sequence[int | Value] | Value = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] | Value = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] | Value = "NCHW",
+        dilations: Sequence[int | Value] | Value = (1, 1),
+        groups: int | Value = 1,
+        name: str | None = None,
     ) -> Value:
         """The cross-correlation of a batch of images with a bank of filters, over zero padding.
 
@@ -407,6 +449,7 @@ class ProgramOps:
             {"input": input, "filter": filter},
             {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
             {"output": None},
+            name,
         )
         return got["output"]
 
@@ -416,12 +459,13 @@ class ProgramOps:
         filter: Value | TensorLike,
         output_grad: Value | TensorLike,
         *,
-        strides: Sequence[int] = (1, 1),
-        paddings: Sequence[int] = (0, 0),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
-        data_format: Literal["NCHW", "NHWC"] = "NCHW",
-        dilations: Sequence[int] = (1, 1),
-        groups: int = 1,
+        strides: Sequence[int | Value] | Value = (1, 1),
+        paddings: Sequence[int | Value] | Value = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] | Value = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] | Value = "NCHW",
+        dilations: Sequence[int | Value] | Value = (1, 1),
+        groups: int | Value = 1,
+        name: str | None = None,
     ) -> results.Conv2dGrad[Value]:
         """The gradients of `conv2d` for its input and its filter.
 
@@ -437,6 +481,7 @@ class ProgramOps:
             {"input": input, "filter": filter, "output_grad": output_grad},
             {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
             {"input_grad": None, "filter_grad": None},
+            name,
         )
         return results.Conv2dGrad(got.get("input_grad"), got.get("filter_grad"))
 
@@ -445,12 +490,13 @@ class ProgramOps:
         input: Value | TensorLike,
         filter: Value | TensorLike,
         *,
-        strides: Sequence[int] = (1, 1, 1),
-        paddings: Sequence[int] = (0, 0, 0),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
-        data_format: Literal["NCDHW", "NDHWC"] = "NCDHW",
-        dilations: Sequence[int] = (1, 1, 1),
-        groups: int = 1,
+        strides: Sequence[int | Value] | Value = (1, 1, 1),
+        paddings: Sequence[int | Value] | Value = (0, 0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] | Value = "EXPLICIT",
+        data_format: Literal["NCDHW", "NDHWC"] | Value = "NCDHW",
+        dilations: Sequence[int | Value] | Value = (1, 1, 1),
+        groups: int | Value = 1,
+        name: str | None = None,
     ) -> Value:
         """The cross-correlation of a batch of volumes with a bank of filters, over zero padding.
 
@@ -465,6 +511,7 @@ class ProgramOps:
             {"input": input, "filter": filter},
             {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
             {"output": None},
+            name,
         )
         return got["output"]
 
@@ -474,12 +521,13 @@ class ProgramOps:
         filter: Value | TensorLike,
         output_grad: Value | TensorLike,
         *,
-        strides: Sequence[int] = (1, 1, 1),
-        paddings: Sequence[int] = (0, 0, 0),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
-        data_format: Literal["NCDHW", "NDHWC"] = "NCDHW",
-        dilations: Sequence[int] = (1, 1, 1),
-        groups: int = 1,
+        strides: Sequence[int | Value] | Value = (1, 1, 1),
+        paddings: Sequence[int | Value] | Value = (0, 0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] | Value = "EXPLICIT",
+        data_format: Literal["NCDHW", "NDHWC"] | Value = "NCDHW",
+        dilations: Sequence[int | Value] | Value = (1, 1, 1),
+        groups: int | Value = 1,
+        name: str | None = None,
     ) -> results.Conv3dGrad[Value]:
         """The gradients of `conv3d` for its input and its filter.
 
@@ -495,6 +543,7 @@ class ProgramOps:
             {"input": input, "filter": filter, "output_grad": output_grad},
             {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
             {"input_grad": None, "filter_grad": None},
+            name,
         )
         return results.Conv3dGrad(got.get("input_grad"), got.get("filter_grad"))
 
@@ -503,13 +552,14 @@ class ProgramOps:
         x: Value | TensorLike,
         filter: Value | TensorLike,
         *,
-        strides: Sequence[int] = (),
-        paddings: Sequence[int] = (),
-        dilations: Sequence[int] = (),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] = "EXPLICIT",
-        groups: int = 1,
-        output_padding: Sequence[int] = (),
-        output_size: Sequence[int | str] = (),
+        strides: Sequence[int | Value] | Value = (),
+        paddings: Sequence[int | Value] | Value = (),
+        dilations: Sequence[int | Value] | Value = (),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] | Value = "EXPLICIT",
+        groups: int | Value = 1,
+        output_padding: Sequence[int | Value] | Value = (),
+        output_size: Sequence[int | str | Value] | Value = (),
+        name: str | None = None,
     ) -> Value:
         """The transposed convolution of `x`, at any rank: each element adds a scaled filter to the result.
 
@@ -527,48 +577,70 @@ class ProgramOps:
             {"x": x, "filter": filter},
             {"strides": strides, "paddings": paddings, "dilations": dilations, "padding_algorithm": padding_algorithm, "groups": groups, "output_padding": output_padding, "output_size": output_size},
             {"out": None},
+            name,
         )
         return got["out"]
 
-    def cos(self, x: Value | TensorLike) -> Value:
+    def cos(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The cosine of `x` in radians.
 
         It is within 4 epsilons of the true value (1 for 16-bit floats) for every finite input. An infinity gives NaN.
         """
-        got = self._call("cos", {"x": x}, {}, {"out": None})
+        got = self._call("cos", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def cosh(self, x: Value | TensorLike) -> Value:
+    def cosh(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The hyperbolic cosine of `x`.
 
         Overflow gives an infinity.
         """
-        got = self._call("cosh", {"x": x}, {}, {"out": None})
+        got = self._call("cosh", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
     def cumprod(
         self,
         x: Value | TensorLike,
         *,
-        axis: int = -1,
-        exclusive: bool = False,
-        reverse: bool = False,
+        axis: int | Value = -1,
+        exclusive: bool | Value = False,
+        reverse: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """The running product of `x` along `axis`: `out[i] = x[0] * ... * x[i]`.
 
         Under `exclusive` a product leaves out its own `x[i]`, so the first is 1. Under `reverse` the products run from the
         end. Integers wrap.
         """
-        got = self._call("cumprod", {"x": x}, {"axis": axis, "exclusive": exclusive, "reverse": reverse}, {"out": None})
+        got = self._call(
+            "cumprod",
+            {"x": x},
+            {"axis": axis, "exclusive": exclusive, "reverse": reverse},
+            {"out": None},
+            name,
+        )
         return got["out"]
 
-    def cumsum(self, x: Value | TensorLike, *, axis: int = -1, exclusive: bool = False, reverse: bool = False) -> Value:
+    def cumsum(
+        self,
+        x: Value | TensorLike,
+        *,
+        axis: int | Value = -1,
+        exclusive: bool | Value = False,
+        reverse: bool | Value = False,
+        name: str | None = None,
+    ) -> Value:
         """The running sum of `x` along `axis`: `out[i] = x[0] + ... + x[i]`.
 
         Under `exclusive` a sum leaves out its own `x[i]`, so the first is 0. Under `reverse` the sums run from the end.
         Integers wrap.
         """
-        got = self._call("cumsum", {"x": x}, {"axis": axis, "exclusive": exclusive, "reverse": reverse}, {"out": None})
+        got = self._call(
+            "cumsum",
+            {"x": x},
+            {"axis": axis, "exclusive": exclusive, "reverse": reverse},
+            {"out": None},
+            name,
+        )
         return got["out"]
 
     def depthwise_conv2d(
@@ -576,12 +648,13 @@ class ProgramOps:
         input: Value | TensorLike,
         filter: Value | TensorLike,
         *,
-        strides: Sequence[int] = (1, 1),
-        paddings: Sequence[int] = (0, 0),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
-        data_format: Literal["NCHW", "NHWC"] = "NCHW",
-        dilations: Sequence[int] = (1, 1),
-        groups: int = 1,
+        strides: Sequence[int | Value] | Value = (1, 1),
+        paddings: Sequence[int | Value] | Value = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] | Value = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] | Value = "NCHW",
+        dilations: Sequence[int | Value] | Value = (1, 1),
+        groups: int | Value = 1,
+        name: str | None = None,
     ) -> Value:
         """`conv2d` under the name that Paddle uses when each channel is its own group.
 
@@ -593,6 +666,7 @@ class ProgramOps:
             {"input": input, "filter": filter},
             {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
             {"output": None},
+            name,
         )
         return got["output"]
 
@@ -602,12 +676,13 @@ class ProgramOps:
         filter: Value | TensorLike,
         output_grad: Value | TensorLike,
         *,
-        strides: Sequence[int] = (1, 1),
-        paddings: Sequence[int] = (0, 0),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
-        data_format: Literal["NCHW", "NHWC"] = "NCHW",
-        dilations: Sequence[int] = (1, 1),
-        groups: int = 1,
+        strides: Sequence[int | Value] | Value = (1, 1),
+        paddings: Sequence[int | Value] | Value = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] | Value = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] | Value = "NCHW",
+        dilations: Sequence[int | Value] | Value = (1, 1),
+        groups: int | Value = 1,
+        name: str | None = None,
     ) -> results.DepthwiseConv2dGrad[Value]:
         """The gradients of `depthwise_conv2d` for its input and its filter.
 
@@ -623,6 +698,7 @@ class ProgramOps:
             {"input": input, "filter": filter, "output_grad": output_grad},
             {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
             {"input_grad": None, "filter_grad": None},
+            name,
         )
         return results.DepthwiseConv2dGrad(got.get("input_grad"), got.get("filter_grad"))
 
@@ -631,13 +707,15 @@ class ProgramOps:
         x: Value | TensorLike,
         scale: Value | TensorLike,
         offset: Value | TensorLike | None = None,
+        *,
+        name: str | None = None,
     ) -> Value:
         """`(x - offset) * scale`, in the dtype of `scale`.
 
         `scale` and `offset` broadcast to the shape of `x`; an absent or empty offset counts as 0. The subtraction is in
         the working type, so it never wraps. Overflow gives infinity.
         """
-        got = self._call("dequant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, {"out": None})
+        got = self._call("dequant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, {"out": None}, name)
         return got["out"]
 
     def dequantize_linear(
@@ -646,9 +724,10 @@ class ProgramOps:
         scale: Value | TensorLike,
         zero_point: Value | TensorLike | None = None,
         *,
-        axis: int = 1,
-        block_size: int = 0,
-        out_dtype: DTypeLike | None = None,
+        axis: int | Value = 1,
+        block_size: int | Value = 0,
+        out_dtype: DTypeLike | Value | None = None,
+        name: str | None = None,
     ) -> Value:
         """`(x - zero_point) * scale`, as in ONNX.
 
@@ -660,25 +739,27 @@ class ProgramOps:
             {"x": x, "scale": scale, "zero_point": zero_point},
             {"axis": axis, "block_size": block_size, "out_dtype": out_dtype},
             {"out": None},
+            name,
         )
         return got["out"]
 
-    def det(self, x: Value | TensorLike) -> Value:
+    def det(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The determinant of each square matrix in `x`, whose rows and columns are its last two axes.
 
         That of an empty matrix is 1.
         """
-        got = self._call("det", {"x": x}, {}, {"out": None})
+        got = self._call("det", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
     def dft(
         self,
         x: Value | TensorLike,
         *,
-        axis: int = -2,
-        length: int | str | None = None,
-        inverse: bool = False,
-        onesided: bool = False,
+        axis: int | Value = -2,
+        length: int | str | Value | None = None,
+        inverse: bool | Value = False,
+        onesided: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """The discrete Fourier transform along `axis`: `out[k] = sum over j of x[j] * exp(-2 pi i j k / n)`.
 
@@ -694,26 +775,39 @@ class ProgramOps:
             {"x": x},
             {"axis": axis, "length": length, "inverse": inverse, "onesided": onesided},
             {"out": None},
+            name,
         )
         return got["out"]
 
-    def div(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def div(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x / y` for integers, truncated toward zero as in C, with broadcasting.
 
         Division by zero gives 0, and the lowest signed integer over -1 wraps. For floats, see `realdiv`.
         """
-        got = self._call("div", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("div", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
-    def drop_axes(self, x: Value | TensorLike, *, axes: Sequence[int]) -> Value:
+    def drop_axes(
+        self,
+        x: Value | TensorLike,
+        *,
+        axes: Sequence[int | Value] | Value,
+        name: str | None = None,
+    ) -> Value:
         """`x` without the axes in `axes`, each of which must have size 1.
 
         Unlike that of `squeeze`, the rank of the result never depends on a size.
         """
-        got = self._call("drop_axes", {"x": x}, {"axes": axes}, {"out": None})
+        got = self._call("drop_axes", {"x": x}, {"axes": axes}, {"out": None}, name)
         return got["out"]
 
-    def dynamic_quant(self, x: Value | TensorLike, *, asymmetric: bool = False) -> results.DynamicQuant[Value]:
+    def dynamic_quant(
+        self,
+        x: Value | TensorLike,
+        *,
+        asymmetric: bool | Value = False,
+        name: str | None = None,
+    ) -> results.DynamicQuant[Value]:
         """Quantise each row of the last axis to int8, with a scale of its own.
 
         With `hi` and `lo` a row's largest and smallest values:
@@ -730,47 +824,61 @@ class ProgramOps:
             {"x": x},
             {"asymmetric": asymmetric},
             {"out": None, "scale": None, "offset": None},
+            name,
         )
         return results.DynamicQuant(got.get("out"), got.get("scale"), got.get("offset"))
 
-    def equal(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+    def equal(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        *,
+        out_dtype: DTypeLike | Value = "bool",
+        name: str | None = None,
+    ) -> Value:
         """`x == y`, with broadcasting and no tolerance.
 
         NaN equals nothing, and -0 equals 0.
         """
-        got = self._call("equal", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
+        got = self._call("equal", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None}, name)
         return got["out"]
 
-    def erf(self, x: Value | TensorLike) -> Value:
+    def erf(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The error function of `x`.
 
         It runs from -1 to 1.
         """
-        got = self._call("erf", {"x": x}, {}, {"out": None})
+        got = self._call("erf", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def exp(self, x: Value | TensorLike) -> Value:
+    def exp(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`e^x`.
 
         Overflow gives infinity.
         """
-        got = self._call("exp", {"x": x}, {}, {"out": None})
+        got = self._call("exp", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def expand(self, x: Value | TensorLike, *, shape: Sequence[int | str]) -> Value:
+    def expand(
+        self,
+        x: Value | TensorLike,
+        *,
+        shape: Sequence[int | str | Value] | Value,
+        name: str | None = None,
+    ) -> Value:
         """`x` broadcast with a tensor of the shape `shape`.
 
         As in ONNX, both may grow: where `shape` has a 1, `x` keeps its size. Expanding a number fills a tensor with it.
         """
-        got = self._call("expand", {"x": x}, {"shape": shape}, {"out": None})
+        got = self._call("expand", {"x": x}, {"shape": shape}, {"out": None}, name)
         return got["out"]
 
-    def expm1(self, x: Value | TensorLike) -> Value:
+    def expm1(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`e^x - 1`, which keeps its digits for a tiny `x`.
 
         Overflow gives an infinity.
         """
-        got = self._call("expm1", {"x": x}, {}, {"out": None})
+        got = self._call("expm1", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
     def fc(
@@ -779,9 +887,10 @@ class ProgramOps:
         w: Value | TensorLike,
         bias: Value | TensorLike | None = None,
         *,
-        in_num_col_dims: int = 1,
-        activation_type: Literal["", "relu"] = "",
-        padding_weights: bool = False,
+        in_num_col_dims: int | Value = 1,
+        activation_type: Literal["", "relu"] | Value = "",
+        padding_weights: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """A fully connected layer: `activation(input @ w + bias)`.
 
@@ -793,25 +902,32 @@ class ProgramOps:
             {"input": input, "w": w, "bias": bias},
             {"in_num_col_dims": in_num_col_dims, "activation_type": activation_type, "padding_weights": padding_weights},
             {"out": None},
+            name,
         )
         return got["out"]
 
-    def flatten(self, x: Value | TensorLike, *, axis: int = 1) -> Value:
+    def flatten(self, x: Value | TensorLike, *, axis: int | Value = 1, name: str | None = None) -> Value:
         """`x` as a matrix of shape `[prod(x.shape[:axis]), prod(x.shape[axis:])]`.
 
         The result always has rank 2, unlike that of today's `paddle.flatten`. `axis` may not be negative.
         """
-        got = self._call("flatten", {"x": x}, {"axis": axis}, {"out": None})
+        got = self._call("flatten", {"x": x}, {"axis": axis}, {"out": None}, name)
         return got["out"]
 
-    def flatten2(self, x: Value | TensorLike, *, axis: int = 1) -> results.Flatten2[Value]:
+    def flatten2(
+        self,
+        x: Value | TensorLike,
+        *,
+        axis: int | Value = 1,
+        name: str | None = None,
+    ) -> results.Flatten2[Value]:
         """`x` as a matrix of shape `[prod(x.shape[:axis]), prod(x.shape[axis:])]`.
 
         The result always has rank 2, unlike that of today's `paddle.flatten`. `axis` may not be negative.
 
         The second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read.
         """
-        got = self._call("flatten2", {"x": x}, {"axis": axis}, {"out": None, "xshape": None})
+        got = self._call("flatten2", {"x": x}, {"axis": axis}, {"out": None, "xshape": None}, name)
         return results.Flatten2(got.get("out"), got.get("xshape"))
 
     def flatten2_grad(
@@ -819,60 +935,95 @@ class ProgramOps:
         xshape: Value | TensorLike,
         out_grad: Value | TensorLike,
         *,
-        axis: int | None = None,
+        axis: int | Value | None = None,
+        name: str | None = None,
     ) -> Value:
         """The gradient of `flatten2`: `out_grad` given the shape `xshape.shape[1:]`.
 
         `axis` is ignored.
         """
-        got = self._call("flatten2_grad", {"xshape": xshape, "out_grad": out_grad}, {"axis": axis}, {"x_grad": None})
+        got = self._call(
+            "flatten2_grad",
+            {"xshape": xshape, "out_grad": out_grad},
+            {"axis": axis},
+            {"x_grad": None},
+            name,
+        )
         return got["x_grad"]
 
-    def flatten_grad(self, x: Value | TensorLike, out_grad: Value | TensorLike, *, axis: int | None = None) -> Value:
+    def flatten_grad(
+        self,
+        x: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        axis: int | Value | None = None,
+        name: str | None = None,
+    ) -> Value:
         """The gradient of `flatten`: `out_grad` given the shape `x.shape`.
 
         `axis` is ignored.
         """
-        got = self._call("flatten_grad", {"x": x, "out_grad": out_grad}, {"axis": axis}, {"x_grad": None})
+        got = self._call("flatten_grad", {"x": x, "out_grad": out_grad}, {"axis": axis}, {"x_grad": None}, name)
         return got["x_grad"]
 
-    def floor(self, x: Value | TensorLike) -> Value:
+    def floor(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x` rounded down to a whole number.
 
         The result is still a float. It keeps the sign of `x`, also when it is zero.
         """
-        got = self._call("floor", {"x": x}, {}, {"out": None})
+        got = self._call("floor", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def gather(self, x: Value | TensorLike, index: Value | TensorLike, *, axis: int = 0) -> Value:
+    def gather(
+        self,
+        x: Value | TensorLike,
+        index: Value | TensorLike,
+        *,
+        axis: int | Value = 0,
+        name: str | None = None,
+    ) -> Value:
         """The slices of `x` along `axis` that `index` names: `out[a, i, b] = x[a, index[i], b]`.
 
         As in `np.take`, `index` has any rank and its shape takes the place of the axis, and a negative index counts from
         the end. One out of range is an error.
         """
-        got = self._call("gather", {"x": x, "index": index}, {"axis": axis}, {"out": None})
+        got = self._call("gather", {"x": x, "index": index}, {"axis": axis}, {"out": None}, name)
         return got["out"]
 
-    def gather_elements(self, x: Value | TensorLike, index: Value | TensorLike, *, axis: int = 0) -> Value:
+    def gather_elements(
+        self,
+        x: Value | TensorLike,
+        index: Value | TensorLike,
+        *,
+        axis: int | Value = 0,
+        name: str | None = None,
+    ) -> Value:
         """For each element of `index`, the element of `x` that it names along `axis`: `out[a, i] = x[a, index[a, i]]`.
 
         `index` has the rank of `x`, and is no larger along the other axes. A negative index counts from the end. One out
         of range is an error.
         """
-        got = self._call("gather_elements", {"x": x, "index": index}, {"axis": axis}, {"out": None})
+        got = self._call("gather_elements", {"x": x, "index": index}, {"axis": axis}, {"out": None}, name)
         return got["out"]
 
-    def gather_nd(self, x: Value | TensorLike, index: Value | TensorLike, *, batch_dims: int = 0) -> Value:
+    def gather_nd(
+        self,
+        x: Value | TensorLike,
+        index: Value | TensorLike,
+        *,
+        batch_dims: int | Value = 0,
+        name: str | None = None,
+    ) -> Value:
         """The slices of `x` that the rows of `index` name: `out[i] = x[index[i, 0], index[i, 1], ...]`.
 
         The last axis of `index` holds one place, and its other axes take the place of those of `x` that are indexed. The
         first `batch_dims` axes are common to both, and are not indexed. A negative index counts from the end. One out of
         range is an error.
         """
-        got = self._call("gather_nd", {"x": x, "index": index}, {"batch_dims": batch_dims}, {"out": None})
+        got = self._call("gather_nd", {"x": x, "index": index}, {"batch_dims": batch_dims}, {"out": None}, name)
         return got["out"]
 
-    def gelu(self, x: Value | TensorLike, *, approximate: bool = False) -> Value:
+    def gelu(self, x: Value | TensorLike, *, approximate: bool | Value = False, name: str | None = None) -> Value:
         """The Gaussian error linear unit.
 
             exact:        x / 2 * (1 + erf(x / sqrt(2)))
@@ -880,31 +1031,51 @@ class ProgramOps:
 
         Minus infinity gives NaN, as in PyTorch.
         """
-        got = self._call("gelu", {"x": x}, {"approximate": approximate}, {"out": None})
+        got = self._call("gelu", {"x": x}, {"approximate": approximate}, {"out": None}, name)
         return got["out"]
 
-    def gelu_grad(self, x: Value | TensorLike, out_grad: Value | TensorLike, *, approximate: bool = False) -> Value:
+    def gelu_grad(
+        self,
+        x: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        approximate: bool | Value = False,
+        name: str | None = None,
+    ) -> Value:
         """The gradient of `gelu`: `out_grad` times its slope at `x`.
 
         An infinite `x` gives NaN, as in PyTorch.
         """
-        got = self._call("gelu_grad", {"x": x, "out_grad": out_grad}, {"approximate": approximate}, {"x_grad": None})
+        got = self._call(
+            "gelu_grad",
+            {"x": x, "out_grad": out_grad},
+            {"approximate": approximate},
+            {"x_grad": None},
+            name,
+        )
         return got["x_grad"]
 
-    def greater(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+    def greater(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        *,
+        out_dtype: DTypeLike | Value = "bool",
+        name: str | None = None,
+    ) -> Value:
         """`x > y`, with broadcasting.
 
         NaN compares false with everything, true is greater than false, and integers compare exactly.
         """
-        got = self._call("greater", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
+        got = self._call("greater", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None}, name)
         return got["out"]
 
-    def greater_equal(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def greater_equal(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x >= y`, with broadcasting.
 
         It is false if either is NaN. -0 equals 0, and integers compare exactly.
         """
-        got = self._call("greater_equal", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("greater_equal", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
     def grid_sample(
@@ -912,9 +1083,10 @@ class ProgramOps:
         x: Value | TensorLike,
         grid: Value | TensorLike,
         *,
-        mode: Literal["nearest", "linear", "cubic"] = "linear",
-        outside: Literal["zeros", "border", "reflection"] = "zeros",
-        align_corners: bool = False,
+        mode: Literal["nearest", "linear", "cubic"] | Value = "linear",
+        outside: Literal["zeros", "border", "reflection"] | Value = "zeros",
+        align_corners: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """The images `x` read at the points in `grid`, as by PyTorch and ONNX.
 
@@ -929,6 +1101,7 @@ class ProgramOps:
             {"x": x, "grid": grid},
             {"mode": mode, "outside": outside, "align_corners": align_corners},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -940,9 +1113,10 @@ class ProgramOps:
         lengths: Value | TensorLike | None = None,
         bias: Value | TensorLike | None = None,
         *,
-        linear_before_reset: bool = False,
-        reverse: bool = False,
-        clip: float = 0.0,
+        linear_before_reset: bool | Value = False,
+        reverse: bool | Value = False,
+        clip: float | Value = 0.0,
+        name: str | None = None,
     ) -> results.Gru[Value]:
         """A layer of gated recurrent units, with its gates in ONNX's order.
 
@@ -960,12 +1134,13 @@ class ProgramOps:
             {"x": x, "weight": weight, "hidden": hidden, "lengths": lengths, "bias": bias},
             {"linear_before_reset": linear_before_reset, "reverse": reverse, "clip": clip},
             {"out": None, "last_hidden": None},
+            name,
         )
         return results.Gru(got.get("out"), got.get("last_hidden"))
 
-    def is_nan(self, x: Value | TensorLike) -> Value:
+    def is_nan(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """Whether `x` is NaN."""
-        got = self._call("is_nan", {"x": x}, {}, {"out": None})
+        got = self._call("is_nan", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
     def layer_norm(
@@ -974,8 +1149,9 @@ class ProgramOps:
         scale: Value | TensorLike | None = None,
         bias: Value | TensorLike | None = None,
         *,
-        begin_norm_axis: int = 1,
-        epsilon: float = 1e-05,
+        begin_norm_axis: int | Value = 1,
+        epsilon: float | Value = 1e-05,
+        name: str | None = None,
     ) -> results.LayerNorm[Value]:
         """Normalise each group of `x` to mean 0 and variance 1, then scale and shift it.
 
@@ -991,6 +1167,7 @@ class ProgramOps:
             {"x": x, "scale": scale, "bias": bias},
             {"begin_norm_axis": begin_norm_axis, "epsilon": epsilon},
             {"y": None, "mean": None, "variance": None},
+            name,
         )
         return results.LayerNorm(got.get("y"), got.get("mean"), got.get("variance"))
 
@@ -1001,8 +1178,9 @@ class ProgramOps:
         scale: Value | TensorLike | None = None,
         bias: Value | TensorLike | None = None,
         *,
-        begin_norm_axis: int = 1,
-        epsilon: float = 1e-05,
+        begin_norm_axis: int | Value = 1,
+        epsilon: float | Value = 1e-05,
+        name: str | None = None,
     ) -> results.LayerNormGrad[Value]:
         """The gradients of `layer_norm`.
 
@@ -1018,63 +1196,91 @@ class ProgramOps:
             {"x": x, "y_grad": y_grad, "scale": scale, "bias": bias},
             {"begin_norm_axis": begin_norm_axis, "epsilon": epsilon},
             {"x_grad": None, "scale_grad": None, "bias_grad": None},
+            name,
         )
         return results.LayerNormGrad(got.get("x_grad"), got.get("scale_grad"), got.get("bias_grad"))
 
-    def less(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+    def less(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        *,
+        out_dtype: DTypeLike | Value = "bool",
+        name: str | None = None,
+    ) -> Value:
         """`x < y`, with broadcasting.
 
         NaN compares false with everything, false is less than true, and integers compare exactly.
         """
-        got = self._call("less", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
+        got = self._call("less", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None}, name)
         return got["out"]
 
-    def less_equal(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def less_equal(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x <= y`, with broadcasting.
 
         It is false if either is NaN. -0 equals 0, and integers compare exactly.
         """
-        got = self._call("less_equal", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("less_equal", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
-    def log(self, x: Value | TensorLike) -> Value:
+    def log(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The natural logarithm of `x`.
 
         Zero gives minus infinity, and a negative number gives NaN.
         """
-        got = self._call("log", {"x": x}, {}, {"out": None})
+        got = self._call("log", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def log1p(self, x: Value | TensorLike) -> Value:
+    def log1p(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`log(1 + x)`, which keeps its digits for a tiny `x`.
 
         Below -1 it is NaN.
         """
-        got = self._call("log1p", {"x": x}, {}, {"out": None})
+        got = self._call("log1p", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def logical_and(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+    def logical_and(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        *,
+        out_dtype: DTypeLike | Value = "bool",
+        name: str | None = None,
+    ) -> Value:
         """`x != 0 and y != 0`, with broadcasting.
 
         NaN counts as true, and -0 as false.
         """
-        got = self._call("logical_and", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
+        got = self._call("logical_and", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None}, name)
         return got["out"]
 
-    def logical_not(self, x: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+    def logical_not(
+        self,
+        x: Value | TensorLike,
+        *,
+        out_dtype: DTypeLike | Value = "bool",
+        name: str | None = None,
+    ) -> Value:
         """`x == 0`.
 
         NaN counts as true, and -0 as false.
         """
-        got = self._call("logical_not", {"x": x}, {"out_dtype": out_dtype}, {"out": None})
+        got = self._call("logical_not", {"x": x}, {"out_dtype": out_dtype}, {"out": None}, name)
         return got["out"]
 
-    def logical_or(self, x: Value | TensorLike, y: Value | TensorLike, *, out_dtype: DTypeLike = "bool") -> Value:
+    def logical_or(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        *,
+        out_dtype: DTypeLike | Value = "bool",
+        name: str | None = None,
+    ) -> Value:
         """`x != 0 or y != 0`, with broadcasting.
 
         NaN counts as true, and -0 as false.
         """
-        got = self._call("logical_or", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None})
+        got = self._call("logical_or", {"x": x, "y": y}, {"out_dtype": out_dtype}, {"out": None}, name)
         return got["out"]
 
     def lstm(
@@ -1086,8 +1292,9 @@ class ProgramOps:
         cell: Value | TensorLike | None = None,
         peepholes: Value | TensorLike | None = None,
         *,
-        reverse: bool = False,
-        clip: float = 0.0,
+        reverse: bool | Value = False,
+        clip: float | Value = 0.0,
+        name: str | None = None,
     ) -> results.Lstm[Value]:
         """A layer of long short-term memory, with its gates in ONNX's order.
 
@@ -1105,6 +1312,7 @@ class ProgramOps:
             {"x": x, "weight": weight, "hidden": hidden, "lengths": lengths, "cell": cell, "peepholes": peepholes},
             {"reverse": reverse, "clip": clip},
             {"out": None, "last_hidden": None, "last_cell": None},
+            name,
         )
         return results.Lstm(got.get("out"), got.get("last_hidden"), got.get("last_cell"))
 
@@ -1113,8 +1321,9 @@ class ProgramOps:
         x: Value | TensorLike,
         y: Value | TensorLike,
         *,
-        transpose_x: bool = False,
-        transpose_y: bool = False,
+        transpose_x: bool | Value = False,
+        transpose_y: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """The matrix product of the last two axes, with the leading axes broadcast.
 
@@ -1128,6 +1337,7 @@ class ProgramOps:
             {"x": x, "y": y},
             {"transpose_x": transpose_x, "transpose_y": transpose_y},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1137,8 +1347,9 @@ class ProgramOps:
         y: Value | TensorLike,
         out_grad: Value | TensorLike,
         *,
-        transpose_x: bool = False,
-        transpose_y: bool = False,
+        transpose_x: bool | Value = False,
+        transpose_y: bool | Value = False,
+        name: str | None = None,
     ) -> results.MatmulGrad[Value]:
         """The gradients of `matmul`: `x_grad = out_grad @ y^T` and `y_grad = x^T @ out_grad`.
 
@@ -1150,6 +1361,7 @@ class ProgramOps:
             {"x": x, "y": y, "out_grad": out_grad},
             {"transpose_x": transpose_x, "transpose_y": transpose_y},
             {"x_grad": None, "y_grad": None},
+            name,
         )
         return results.MatmulGrad(got.get("x_grad"), got.get("y_grad"))
 
@@ -1158,8 +1370,9 @@ class ProgramOps:
         x: Value | TensorLike,
         y: Value | TensorLike,
         *,
-        x_num_col_dims: int = 1,
-        y_num_col_dims: int = 1,
+        x_num_col_dims: int | Value = 1,
+        y_num_col_dims: int | Value = 1,
+        name: str | None = None,
     ) -> Value:
         """The matrix product of two flattened tensors, which Paddle calls `mul`.
 
@@ -1175,6 +1388,7 @@ class ProgramOps:
             {"x": x, "y": y},
             {"x_num_col_dims": x_num_col_dims, "y_num_col_dims": y_num_col_dims},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1184,8 +1398,9 @@ class ProgramOps:
         y: Value | TensorLike,
         out_grad: Value | TensorLike,
         *,
-        x_num_col_dims: int = 1,
-        y_num_col_dims: int = 1,
+        x_num_col_dims: int | Value = 1,
+        y_num_col_dims: int | Value = 1,
+        name: str | None = None,
     ) -> results.MatmulWithFlattenGrad[Value]:
         """The gradients of `matmul_with_flatten`, which Paddle calls `mul_grad`.
 
@@ -1197,6 +1412,7 @@ class ProgramOps:
             {"x": x, "y": y, "out_grad": out_grad},
             {"x_num_col_dims": x_num_col_dims, "y_num_col_dims": y_num_col_dims},
             {"x_grad": None, "y_grad": None},
+            name,
         )
         return results.MatmulWithFlattenGrad(got.get("x_grad"), got.get("y_grad"))
 
@@ -1204,12 +1420,13 @@ class ProgramOps:
         self,
         x: Value | TensorLike,
         *,
-        strides: Sequence[int] = (),
-        paddings: Sequence[int] = (),
-        dilations: Sequence[int] = (),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] = "EXPLICIT",
-        ksize: Sequence[int],
-        ceil_mode: bool = False,
+        strides: Sequence[int | Value] | Value = (),
+        paddings: Sequence[int | Value] | Value = (),
+        dilations: Sequence[int | Value] | Value = (),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "SAME_LOWER"] | Value = "EXPLICIT",
+        ksize: Sequence[int | Value] | Value,
+        ceil_mode: bool | Value = False,
+        name: str | None = None,
     ) -> results.MaxPool[Value]:
         """The largest value of each window, at any rank, and its flat index in `x`.
 
@@ -1226,57 +1443,65 @@ class ProgramOps:
             {"x": x},
             {"strides": strides, "paddings": paddings, "dilations": dilations, "padding_algorithm": padding_algorithm, "ksize": ksize, "ceil_mode": ceil_mode},
             {"out": None, "indices": None},
+            name,
         )
         return results.MaxPool(got.get("out"), got.get("indices"))
 
-    def maximum(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def maximum(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`max(x, y)`, with broadcasting.
 
         It is NaN if either is, and +0 is larger than -0.
         """
-        got = self._call("maximum", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("maximum", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
-    def minimum(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def minimum(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`min(x, y)`, with broadcasting.
 
         It is NaN if either is, and -0 is smaller than +0.
         """
-        got = self._call("minimum", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("minimum", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
-    def mod(self, x: Value | TensorLike, y: Value | TensorLike, *, truncate: bool = False) -> Value:
+    def mod(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        *,
+        truncate: bool | Value = False,
+        name: str | None = None,
+    ) -> Value:
         """The remainder of `x / y`, with broadcasting.
 
         It has the sign of `y`, as Python's `%` has. Under `truncate` it has the sign of `x`, as C's `%` and `fmod` have.
         Division by zero gives NaN, or for integers 0.
         """
-        got = self._call("mod", {"x": x, "y": y}, {"truncate": truncate}, {"out": None})
+        got = self._call("mod", {"x": x, "y": y}, {"truncate": truncate}, {"out": None}, name)
         return got["out"]
 
-    def mul(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def mul(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x * y` element by element, with broadcasting.
 
         Integers wrap. Paddle's `mul` is a matrix product: see `matmul_with_flatten`.
         """
-        got = self._call("mul", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("mul", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
-    def muls(self, x: Value | TensorLike, *, var_attr: float = 0.0) -> Value:
+    def muls(self, x: Value | TensorLike, *, var_attr: float | Value = 0.0, name: str | None = None) -> Value:
         """`x * var_attr`, for a number `var_attr`.
 
         The factor is rounded to the working type, never to 16 bits. For integers it must be whole; it may be negative or
         wider than the dtype, and the exact product wraps.
         """
-        got = self._call("muls", {"x": x}, {"var_attr": var_attr}, {"out": None})
+        got = self._call("muls", {"x": x}, {"var_attr": var_attr}, {"out": None}, name)
         return got["out"]
 
-    def neg(self, x: Value | TensorLike) -> Value:
+    def neg(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`-x`.
 
         The sign of a float zero flips. Unsigned integers and the lowest signed one wrap.
         """
-        got = self._call("neg", {"x": x}, {}, {"out": None})
+        got = self._call("neg", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
     def non_max_suppression(
@@ -1284,10 +1509,11 @@ class ProgramOps:
         boxes: Value | TensorLike,
         scores: Value | TensorLike,
         *,
-        limit: int | str,
-        iou_threshold: float = 0.0,
-        score_threshold: float | None = None,
-        centered: bool = False,
+        limit: int | str | Value,
+        iou_threshold: float | Value = 0.0,
+        score_threshold: float | Value | None = None,
+        centered: bool | Value = False,
+        name: str | None = None,
     ) -> results.NonMaxSuppression[Value]:
         """The best boxes of each class, without those that overlap a better one.
 
@@ -1303,24 +1529,25 @@ class ProgramOps:
             {"boxes": boxes, "scores": scores},
             {"limit": limit, "iou_threshold": iou_threshold, "score_threshold": score_threshold, "centered": centered},
             {"indices": None, "count": None},
+            name,
         )
         return results.NonMaxSuppression(got.get("indices"), got.get("count"))
 
-    def nonzero(self, x: Value | TensorLike, *, count: int | str) -> Value:
+    def nonzero(self, x: Value | TensorLike, *, count: int | str | Value, name: str | None = None) -> Value:
         """The places of the first `count` elements of `x` that are not zero, in C order, as `[rank, count]`.
 
         If `x` has fewer, the remaining columns are -1. NaN counts as not zero. To get all in a program, feed `count` with
         their number.
         """
-        got = self._call("nonzero", {"x": x}, {"count": count}, {"out": None})
+        got = self._call("nonzero", {"x": x}, {"count": count}, {"out": None}, name)
         return got["out"]
 
-    def not_equal(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def not_equal(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x != y`, with broadcasting.
 
         It is true if either is NaN. -0 equals 0, and integers compare exactly.
         """
-        got = self._call("not_equal", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("not_equal", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
     def pad(
@@ -1328,9 +1555,10 @@ class ProgramOps:
         x: Value | TensorLike,
         value: Value | TensorLike | None = None,
         *,
-        pads: Sequence[int | str],
-        axes: Sequence[int] = (),
-        mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
+        pads: Sequence[int | str | Value] | Value,
+        axes: Sequence[int | Value] | Value = (),
+        mode: Literal["constant", "reflect", "edge", "wrap"] | Value = "constant",
+        name: str | None = None,
     ) -> Value:
         """A tensor of any rank, padded along `axes`, or along all axes if none are listed.
 
@@ -1342,17 +1570,24 @@ class ProgramOps:
             edge:      a a a b c c c
             wrap:      b c a b c a b    it may wrap several times
         """
-        got = self._call("pad", {"x": x, "value": value}, {"pads": pads, "axes": axes, "mode": mode}, {"out": None})
+        got = self._call(
+            "pad",
+            {"x": x, "value": value},
+            {"pads": pads, "axes": axes, "mode": mode},
+            {"out": None},
+            name,
+        )
         return got["out"]
 
     def pad2d(
         self,
         x: Value | TensorLike,
         *,
-        paddings: Sequence[int],
-        mode: Literal["constant", "reflect", "edge"] = "constant",
-        pad_value: float = 0.0,
-        data_format: Literal["NCHW", "NHWC"] = "NCHW",
+        paddings: Sequence[int | Value] | Value,
+        mode: Literal["constant", "reflect", "edge"] | Value = "constant",
+        pad_value: float | Value = 0.0,
+        data_format: Literal["NCHW", "NHWC"] | Value = "NCHW",
+        name: str | None = None,
     ) -> Value:
         """A batch of images padded by `[top, bottom, left, right]`.
 
@@ -1367,6 +1602,7 @@ class ProgramOps:
             {"x": x},
             {"paddings": paddings, "mode": mode, "pad_value": pad_value, "data_format": data_format},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1374,10 +1610,11 @@ class ProgramOps:
         self,
         x: Value | TensorLike,
         *,
-        paddings: Sequence[int],
-        mode: Literal["constant", "reflect", "replicate", "circular"] = "constant",
-        value: float = 0.0,
-        data_format: Literal["NCDHW", "NDHWC"] = "NCDHW",
+        paddings: Sequence[int | Value] | Value,
+        mode: Literal["constant", "reflect", "replicate", "circular"] | Value = "constant",
+        value: float | Value = 0.0,
+        data_format: Literal["NCDHW", "NDHWC"] | Value = "NCDHW",
+        name: str | None = None,
     ) -> Value:
         """A batch of volumes padded by `[left, right, top, bottom, front, back]`: width first, unlike in `pad2d`.
 
@@ -1393,6 +1630,7 @@ class ProgramOps:
             {"x": x},
             {"paddings": paddings, "mode": mode, "value": value, "data_format": data_format},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1400,16 +1638,17 @@ class ProgramOps:
         self,
         x: Value | TensorLike,
         *,
-        strides: Sequence[int] = (1, 1),
-        paddings: Sequence[int] = (0, 0),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
-        data_format: Literal["NCHW", "NHWC"] = "NCHW",
-        pooling_type: Literal["max", "avg"],
-        ksize: Sequence[int],
-        ceil_mode: bool = False,
-        exclusive: bool = True,
-        adaptive: bool = False,
-        global_pooling: bool = False,
+        strides: Sequence[int | Value] | Value = (1, 1),
+        paddings: Sequence[int | Value] | Value = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] | Value = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] | Value = "NCHW",
+        pooling_type: Literal["max", "avg"] | Value,
+        ksize: Sequence[int | Value] | Value,
+        ceil_mode: bool | Value = False,
+        exclusive: bool | Value = True,
+        adaptive: bool | Value = False,
+        global_pooling: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """The largest value, or the average, of each window of a batch of images.
 
@@ -1429,6 +1668,7 @@ class ProgramOps:
             {"x": x},
             {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "pooling_type": pooling_type, "ksize": ksize, "ceil_mode": ceil_mode, "exclusive": exclusive, "adaptive": adaptive, "global_pooling": global_pooling},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1438,16 +1678,17 @@ class ProgramOps:
         out: Value | TensorLike,
         out_grad: Value | TensorLike,
         *,
-        strides: Sequence[int] = (1, 1),
-        paddings: Sequence[int] = (0, 0),
-        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
-        data_format: Literal["NCHW", "NHWC"] = "NCHW",
-        pooling_type: Literal["max", "avg"],
-        ksize: Sequence[int],
-        ceil_mode: bool = False,
-        exclusive: bool = True,
-        adaptive: bool = False,
-        global_pooling: bool = False,
+        strides: Sequence[int | Value] | Value = (1, 1),
+        paddings: Sequence[int | Value] | Value = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] | Value = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] | Value = "NCHW",
+        pooling_type: Literal["max", "avg"] | Value,
+        ksize: Sequence[int | Value] | Value,
+        ceil_mode: bool | Value = False,
+        exclusive: bool | Value = True,
+        adaptive: bool | Value = False,
+        global_pooling: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """The gradient of `pool2d`.
 
@@ -1462,16 +1703,17 @@ class ProgramOps:
             {"x": x, "out": out, "out_grad": out_grad},
             {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "pooling_type": pooling_type, "ksize": ksize, "ceil_mode": ceil_mode, "exclusive": exclusive, "adaptive": adaptive, "global_pooling": global_pooling},
             {"x_grad": None},
+            name,
         )
         return got["x_grad"]
 
-    def pow(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def pow(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x` to the power `y`, with broadcasting.
 
         Floats follow C: a negative `x` with a fractional `y` gives NaN, and a `y` of 0 gives 1 even for NaN. Integers are
         exact and wrap. With a negative `y` they are truncated toward zero, and 0 gives 0.
         """
-        got = self._call("pow", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("pow", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
     def prior_box(
@@ -1479,16 +1721,17 @@ class ProgramOps:
         input: Value | TensorLike,
         image: Value | TensorLike,
         *,
-        min_sizes: Sequence[float],
-        max_sizes: Sequence[float] = (),
-        aspect_ratios: Sequence[float] = (),
-        variances: Sequence[float],
-        flip: bool = True,
-        clip: bool = True,
-        step_w: float = 0.0,
-        step_h: float = 0.0,
-        offset: float = 0.5,
-        min_max_aspect_ratios_order: bool = False,
+        min_sizes: Sequence[float | Value] | Value,
+        max_sizes: Sequence[float | Value] | Value = (),
+        aspect_ratios: Sequence[float | Value] | Value = (),
+        variances: Sequence[float | Value] | Value,
+        flip: bool | Value = True,
+        clip: bool | Value = True,
+        step_w: float | Value = 0.0,
+        step_h: float | Value = 0.0,
+        offset: float | Value = 0.5,
+        min_max_aspect_ratios_order: bool | Value = False,
+        name: str | None = None,
     ) -> results.PriorBox[Value]:
         """The anchor boxes of an SSD detector, for each cell of a feature map `[N, C, H, W]` over an image.
 
@@ -1507,16 +1750,30 @@ class ProgramOps:
             {"input": input, "image": image},
             {"min_sizes": min_sizes, "max_sizes": max_sizes, "aspect_ratios": aspect_ratios, "variances": variances, "flip": flip, "clip": clip, "step_w": step_w, "step_h": step_h, "offset": offset, "min_max_aspect_ratios_order": min_max_aspect_ratios_order},
             {"boxes": None, "variances": None},
+            name,
         )
         return results.PriorBox(got.get("boxes"), got.get("variances"))
 
-    def quant(self, x: Value | TensorLike, *, input_scale: float = 1.0, input_offset: int = 0) -> Value:
+    def quant(
+        self,
+        x: Value | TensorLike,
+        *,
+        input_scale: float | Value = 1.0,
+        input_offset: int | Value = 0,
+        name: str | None = None,
+    ) -> Value:
         """`x * input_scale + input_offset`, rounded to int8.
 
         The product and the sum are each rounded in the working type. Ties go to even, the result is clipped to
         [-128, 127], and NaN gives 0. `input_offset` must fit in int32.
         """
-        got = self._call("quant", {"x": x}, {"input_scale": input_scale, "input_offset": input_offset}, {"out": None})
+        got = self._call(
+            "quant",
+            {"x": x},
+            {"input_scale": input_scale, "input_offset": input_offset},
+            {"out": None},
+            name,
+        )
         return got["out"]
 
     def quant_per_channel(
@@ -1524,13 +1781,15 @@ class ProgramOps:
         x: Value | TensorLike,
         scale: Value | TensorLike,
         offset: Value | TensorLike | None = None,
+        *,
+        name: str | None = None,
     ) -> Value:
         """`x / scale + offset`, rounded to int8.
 
         `scale` and `offset` broadcast to the shape of `x`; an absent or empty offset counts as 0. Unlike in ONNX, the
         offset is added before rounding. Ties go to even, the result is clipped to [-128, 127], and NaN gives 0.
         """
-        got = self._call("quant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, {"out": None})
+        got = self._call("quant_per_channel", {"x": x, "scale": scale, "offset": offset}, {}, {"out": None}, name)
         return got["out"]
 
     def quantize_linear(
@@ -1539,10 +1798,11 @@ class ProgramOps:
         scale: Value | TensorLike,
         zero_point: Value | TensorLike | None = None,
         *,
-        axis: int = 1,
-        block_size: int = 0,
-        out_dtype: DTypeLike | None = None,
-        saturate: bool = True,
+        axis: int | Value = 1,
+        block_size: int | Value = 0,
+        out_dtype: DTypeLike | Value | None = None,
+        saturate: bool | Value = True,
+        name: str | None = None,
     ) -> Value:
         """`x / scale`, rounded to a small dtype and moved by a zero point, as in ONNX.
 
@@ -1560,17 +1820,19 @@ class ProgramOps:
             {"x": x, "scale": scale, "zero_point": zero_point},
             {"axis": axis, "block_size": block_size, "out_dtype": out_dtype, "saturate": saturate},
             {"out": None},
+            name,
         )
         return got["out"]
 
     def random_normal(
         self,
         *,
-        shape: Sequence[int | str],
-        mean: float = 0.0,
-        scale: float = 1.0,
-        seed: int = 0,
-        out_dtype: DTypeLike = "float32",
+        shape: Sequence[int | str | Value] | Value,
+        mean: float | Value = 0.0,
+        scale: float | Value = 1.0,
+        seed: int | Value = 0,
+        out_dtype: DTypeLike | Value = "float32",
+        name: str | None = None,
     ) -> Value:
         """Random numbers from the normal distribution with this `mean` and the standard deviation `scale`.
 
@@ -1583,17 +1845,19 @@ class ProgramOps:
             {},
             {"shape": shape, "mean": mean, "scale": scale, "seed": seed, "out_dtype": out_dtype},
             {"out": None},
+            name,
         )
         return got["out"]
 
     def random_uniform(
         self,
         *,
-        shape: Sequence[int | str],
-        low: float = 0.0,
-        high: float = 1.0,
-        seed: int = 0,
-        out_dtype: DTypeLike = "float32",
+        shape: Sequence[int | str | Value] | Value,
+        low: float | Value = 0.0,
+        high: float | Value = 1.0,
+        seed: int | Value = 0,
+        out_dtype: DTypeLike | Value = "float32",
+        name: str | None = None,
     ) -> Value:
         """Random numbers spread evenly from `low` to `high`.
 
@@ -1605,24 +1869,26 @@ class ProgramOps:
             {},
             {"shape": shape, "low": low, "high": high, "seed": seed, "out_dtype": out_dtype},
             {"out": None},
+            name,
         )
         return got["out"]
 
-    def realdiv(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def realdiv(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x / y`, with broadcasting.
 
         It is a true division, never a product with a reciprocal. Division by zero gives an infinity or NaN.
         """
-        got = self._call("realdiv", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("realdiv", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
     def reduce_max(
         self,
         x: Value | TensorLike,
         *,
-        dim: Sequence[int] = (0,),
-        keep_dim: bool = False,
-        reduce_all: bool = False,
+        dim: Sequence[int | Value] | Value = (0,),
+        keep_dim: bool | Value = False,
+        reduce_all: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """`max(x)` over the axes in `dim`, which are chosen as in `reduce_sum`.
 
@@ -1633,6 +1899,7 @@ class ProgramOps:
             {"x": x},
             {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1640,9 +1907,10 @@ class ProgramOps:
         self,
         x: Value | TensorLike,
         *,
-        dim: Sequence[int] = (0,),
-        keep_dim: bool = False,
-        reduce_all: bool = False,
+        dim: Sequence[int | Value] | Value = (0,),
+        keep_dim: bool | Value = False,
+        reduce_all: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """`sum(x) / count` over the axes in `dim`, which are chosen as in `reduce_sum`.
 
@@ -1653,6 +1921,7 @@ class ProgramOps:
             {"x": x},
             {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1661,9 +1930,10 @@ class ProgramOps:
         x: Value | TensorLike,
         out_grad: Value | TensorLike,
         *,
-        dim: Sequence[int] = (0,),
-        keep_dim: bool = False,
-        reduce_all: bool = False,
+        dim: Sequence[int | Value] | Value = (0,),
+        keep_dim: bool | Value = False,
+        reduce_all: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """The gradient of `reduce_mean`: `out_grad / count`, repeated along the reduced axes.
 
@@ -1674,6 +1944,7 @@ class ProgramOps:
             {"x": x, "out_grad": out_grad},
             {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all},
             {"x_grad": None},
+            name,
         )
         return got["x_grad"]
 
@@ -1681,9 +1952,10 @@ class ProgramOps:
         self,
         x: Value | TensorLike,
         *,
-        dim: Sequence[int] = (0,),
-        keep_dim: bool = False,
-        reduce_all: bool = False,
+        dim: Sequence[int | Value] | Value = (0,),
+        keep_dim: bool | Value = False,
+        reduce_all: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """`min(x)` over the axes in `dim`, which are chosen as in `reduce_sum`.
 
@@ -1694,6 +1966,7 @@ class ProgramOps:
             {"x": x},
             {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1701,9 +1974,10 @@ class ProgramOps:
         self,
         x: Value | TensorLike,
         *,
-        dim: Sequence[int] = (0,),
-        keep_dim: bool = False,
-        reduce_all: bool = False,
+        dim: Sequence[int | Value] | Value = (0,),
+        keep_dim: bool | Value = False,
+        reduce_all: bool | Value = False,
+        name: str | None = None,
     ) -> Value:
         """The product of `x` over the axes in `dim`, which are chosen as in `reduce_sum`.
 
@@ -1714,6 +1988,7 @@ class ProgramOps:
             {"x": x},
             {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1721,10 +1996,11 @@ class ProgramOps:
         self,
         x: Value | TensorLike,
         *,
-        dim: Sequence[int] = (0,),
-        keep_dim: bool = False,
-        reduce_all: bool = False,
-        out_dtype: DTypeLike | None = None,
+        dim: Sequence[int | Value] | Value = (0,),
+        keep_dim: bool | Value = False,
+        reduce_all: bool | Value = False,
+        out_dtype: DTypeLike | Value | None = None,
+        name: str | None = None,
     ) -> Value:
         """The sum of `x` over the axes in `dim`.
 
@@ -1739,6 +2015,7 @@ class ProgramOps:
             {"x": x},
             {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all, "out_dtype": out_dtype},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1747,10 +2024,11 @@ class ProgramOps:
         x: Value | TensorLike,
         out_grad: Value | TensorLike,
         *,
-        dim: Sequence[int] = (0,),
-        keep_dim: bool = False,
-        reduce_all: bool = False,
-        out_dtype: DTypeLike | None = None,
+        dim: Sequence[int | Value] | Value = (0,),
+        keep_dim: bool | Value = False,
+        reduce_all: bool | Value = False,
+        out_dtype: DTypeLike | Value | None = None,
+        name: str | None = None,
     ) -> Value:
         """The gradient of `reduce_sum`: `out_grad` repeated along the reduced axes.
 
@@ -1761,50 +2039,59 @@ class ProgramOps:
             {"x": x, "out_grad": out_grad},
             {"dim": dim, "keep_dim": keep_dim, "reduce_all": reduce_all, "out_dtype": out_dtype},
             {"x_grad": None},
+            name,
         )
         return got["x_grad"]
 
-    def relu(self, x: Value | TensorLike) -> Value:
+    def relu(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`max(x, 0)`.
 
         NaN stays NaN, and -0 becomes +0.
         """
-        got = self._call("relu", {"x": x}, {}, {"out": None})
+        got = self._call("relu", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def relu_grad(self, out: Value | TensorLike, out_grad: Value | TensorLike) -> Value:
+    def relu_grad(self, out: Value | TensorLike, out_grad: Value | TensorLike, *, name: str | None = None) -> Value:
         """The gradient of `relu`: `out_grad` where `out > 0`, and otherwise +0.
 
         `out` is the forward result. Where it is NaN, the gradient is 0.
         """
-        got = self._call("relu_grad", {"out": out, "out_grad": out_grad}, {}, {"x_grad": None})
+        got = self._call("relu_grad", {"out": out, "out_grad": out_grad}, {}, {"x_grad": None}, name)
         return got["x_grad"]
 
-    def reorder(self, x: Value | TensorLike, *, format: str | None = None) -> Value:
+    def reorder(self, x: Value | TensorLike, *, format: str | Value | None = None, name: str | None = None) -> Value:
         """`x` in the memory format `format`, or plain if none is given.
 
         `out[i] = x[i]` at every logical index, and padding is zero. A sparse format keeps the elements that are not equal
         to zero, so it loses the sign of -0.
         """
-        got = self._call("reorder", {"x": x}, {"format": format}, {"out": None})
+        got = self._call("reorder", {"x": x}, {"format": format}, {"out": None}, name)
         return got["out"]
 
-    def reshape(self, x: Value | TensorLike, *, shape: Sequence[int | str], allowzero: int | None = None) -> Value:
+    def reshape(
+        self,
+        x: Value | TensorLike,
+        *,
+        shape: Sequence[int | str | Value] | Value,
+        allowzero: int | Value | None = None,
+        name: str | None = None,
+    ) -> Value:
         """`x` with its elements, in C order, given the shape `shape`.
 
         One entry may be -1, which stands for whatever is left. A 0 copies the size of `x` at that position, unless `x` is
         empty, when it is a plain 0 and may not stand beside a -1. `allowzero` settles this as ONNX does, whether `x` is
         empty or not: under 0 a 0 always copies, and under 1 it never does.
         """
-        got = self._call("reshape", {"x": x}, {"shape": shape, "allowzero": allowzero}, {"out": None})
+        got = self._call("reshape", {"x": x}, {"shape": shape, "allowzero": allowzero}, {"out": None}, name)
         return got["out"]
 
     def reshape2(
         self,
         x: Value | TensorLike,
         *,
-        shape: Sequence[int | str],
-        allowzero: int | None = None,
+        shape: Sequence[int | str | Value] | Value,
+        allowzero: int | Value | None = None,
+        name: str | None = None,
     ) -> results.Reshape2[Value]:
         """`x` with its elements, in C order, given the shape `shape`.
 
@@ -1814,7 +2101,13 @@ class ProgramOps:
 
         The second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read.
         """
-        got = self._call("reshape2", {"x": x}, {"shape": shape, "allowzero": allowzero}, {"out": None, "xshape": None})
+        got = self._call(
+            "reshape2",
+            {"x": x},
+            {"shape": shape, "allowzero": allowzero},
+            {"out": None, "xshape": None},
+            name,
+        )
         return results.Reshape2(got.get("out"), got.get("xshape"))
 
     def reshape2_grad(
@@ -1822,13 +2115,20 @@ class ProgramOps:
         xshape: Value | TensorLike,
         out_grad: Value | TensorLike,
         *,
-        shape: Sequence[int | str] | None = None,
+        shape: Sequence[int | str | Value] | Value | None = None,
+        name: str | None = None,
     ) -> Value:
         """The gradient of `reshape2`: `out_grad` given the shape `xshape.shape[1:]`.
 
         `shape` is ignored.
         """
-        got = self._call("reshape2_grad", {"xshape": xshape, "out_grad": out_grad}, {"shape": shape}, {"x_grad": None})
+        got = self._call(
+            "reshape2_grad",
+            {"xshape": xshape, "out_grad": out_grad},
+            {"shape": shape},
+            {"x_grad": None},
+            name,
+        )
         return got["x_grad"]
 
     def reshape_grad(
@@ -1836,31 +2136,33 @@ class ProgramOps:
         x: Value | TensorLike,
         out_grad: Value | TensorLike,
         *,
-        shape: Sequence[int | str] | None = None,
+        shape: Sequence[int | str | Value] | Value | None = None,
+        name: str | None = None,
     ) -> Value:
         """The gradient of `reshape`: `out_grad` given the shape `x.shape`.
 
         `shape` is ignored.
         """
-        got = self._call("reshape_grad", {"x": x, "out_grad": out_grad}, {"shape": shape}, {"x_grad": None})
+        got = self._call("reshape_grad", {"x": x, "out_grad": out_grad}, {"shape": shape}, {"x_grad": None}, name)
         return got["x_grad"]
 
     def resize(
         self,
         x: Value | TensorLike,
         *,
-        sizes: Sequence[int | str] = (),
-        scales: Sequence[float] = (),
-        axes: Sequence[int] = (),
-        mode: Literal["nearest", "linear", "cubic"] = "nearest",
-        coordinates: Literal["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize"] = "half_pixel",
-        rounding: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] = "round_prefer_floor",
-        aspect: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
-        antialias: bool = False,
-        exclude_outside: bool = False,
-        cubic_a: float = -0.75,
-        roi: Sequence[float] = (),
-        fill: float = 0.0,
+        sizes: Sequence[int | str | Value] | Value = (),
+        scales: Sequence[float | Value] | Value = (),
+        axes: Sequence[int | Value] | Value = (),
+        mode: Literal["nearest", "linear", "cubic"] | Value = "nearest",
+        coordinates: Literal["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize"] | Value = "half_pixel",
+        rounding: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] | Value = "round_prefer_floor",
+        aspect: Literal["stretch", "not_larger", "not_smaller"] | Value = "stretch",
+        antialias: bool | Value = False,
+        exclude_outside: bool | Value = False,
+        cubic_a: float | Value = -0.75,
+        roi: Sequence[float | Value] | Value = (),
+        fill: float | Value = 0.0,
+        name: str | None = None,
     ) -> Value:
         """`x` resampled along `axes`, or along all axes if none are listed, as by ONNX's Resize.
 
@@ -1887,6 +2189,7 @@ class ProgramOps:
             {"x": x},
             {"sizes": sizes, "scales": scales, "axes": axes, "mode": mode, "coordinates": coordinates, "rounding": rounding, "aspect": aspect, "antialias": antialias, "exclude_outside": exclude_outside, "cubic_a": cubic_a, "roi": roi, "fill": fill},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1895,8 +2198,9 @@ class ProgramOps:
         x: Value | TensorLike,
         scale: Value | TensorLike | None = None,
         *,
-        epsilon: float = 1e-05,
-        begin_norm_axis: int = -1,
+        epsilon: float | Value = 1e-05,
+        begin_norm_axis: int | Value = -1,
+        name: str | None = None,
     ) -> Value:
         """`x / sqrt(mean(x^2) + epsilon) * scale`, with the mean taken over all axes from `begin_norm_axis` on.
 
@@ -1908,6 +2212,7 @@ class ProgramOps:
             {"x": x, "scale": scale},
             {"epsilon": epsilon, "begin_norm_axis": begin_norm_axis},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -1917,8 +2222,9 @@ class ProgramOps:
         out_grad: Value | TensorLike,
         scale: Value | TensorLike | None = None,
         *,
-        epsilon: float = 1e-05,
-        begin_norm_axis: int = -1,
+        epsilon: float | Value = 1e-05,
+        begin_norm_axis: int | Value = -1,
+        name: str | None = None,
     ) -> results.RmsNormGrad[Value]:
         """The gradients of `rms_norm`.
 
@@ -1934,6 +2240,7 @@ class ProgramOps:
             {"x": x, "out_grad": out_grad, "scale": scale},
             {"epsilon": epsilon, "begin_norm_axis": begin_norm_axis},
             {"x_grad": None, "scale_grad": None},
+            name,
         )
         return results.RmsNormGrad(got.get("x_grad"), got.get("scale_grad"))
 
@@ -1944,9 +2251,10 @@ class ProgramOps:
         hidden: Value | TensorLike | None = None,
         lengths: Value | TensorLike | None = None,
         *,
-        activation: Literal["tanh", "relu", "sigmoid"] = "tanh",
-        reverse: bool = False,
-        clip: float = 0.0,
+        activation: Literal["tanh", "relu", "sigmoid"] | Value = "tanh",
+        reverse: bool | Value = False,
+        clip: float | Value = 0.0,
+        name: str | None = None,
     ) -> results.Rnn[Value]:
         """A simple recurrent layer: at each step, `hidden = activation(x[t] + hidden @ weight^T)`.
 
@@ -1963,6 +2271,7 @@ class ProgramOps:
             {"x": x, "weight": weight, "hidden": hidden, "lengths": lengths},
             {"activation": activation, "reverse": reverse, "clip": clip},
             {"out": None, "last_hidden": None},
+            name,
         )
         return results.Rnn(got.get("out"), got.get("last_hidden"))
 
@@ -1972,11 +2281,12 @@ class ProgramOps:
         boxes: Value | TensorLike,
         batch_index: Value | TensorLike,
         *,
-        output_size: Sequence[int],
-        spatial_scale: float = 1.0,
-        sampling_ratio: int = 0,
-        aligned: bool = True,
-        mode: Literal["avg", "max"] = "avg",
+        output_size: Sequence[int | Value] | Value,
+        spatial_scale: float | Value = 1.0,
+        sampling_ratio: int | Value = 0,
+        aligned: bool | Value = True,
+        mode: Literal["avg", "max"] | Value = "avg",
+        name: str | None = None,
     ) -> Value:
         """Each box of the images `x`, pooled into `output_size` bins, as in Mask R-CNN.
 
@@ -1993,6 +2303,7 @@ class ProgramOps:
             {"x": x, "boxes": boxes, "batch_index": batch_index},
             {"output_size": output_size, "spatial_scale": spatial_scale, "sampling_ratio": sampling_ratio, "aligned": aligned, "mode": mode},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -2003,8 +2314,9 @@ class ProgramOps:
         sin: Value | TensorLike,
         positions: Value | TensorLike | None = None,
         *,
-        interleaved: bool = False,
-        rotary_dim: int = 0,
+        interleaved: bool | Value = False,
+        rotary_dim: int | Value = 0,
+        name: str | None = None,
     ) -> Value:
         """Turn pairs of each head's elements by angles that depend on the token's position, as in ONNX.
 
@@ -2021,15 +2333,16 @@ class ProgramOps:
             {"x": x, "cos": cos, "sin": sin, "positions": positions},
             {"interleaved": interleaved, "rotary_dim": rotary_dim},
             {"out": None},
+            name,
         )
         return got["out"]
 
-    def round(self, x: Value | TensorLike) -> Value:
+    def round(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x` rounded to the nearest whole number, with ties to the even one.
 
         The result is still a float. It keeps the sign of `x`, also when it is zero.
         """
-        got = self._call("round", {"x": x}, {}, {"out": None})
+        got = self._call("round", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
     def scaled_matmul(
@@ -2042,10 +2355,11 @@ class ProgramOps:
         global_scale: Value | TensorLike | None = None,
         bias: Value | TensorLike | None = None,
         *,
-        x_block: Sequence[int] = (),
-        y_block: Sequence[int] = (),
-        transpose_y: bool = False,
-        out_dtype: DTypeLike = "float32",
+        x_block: Sequence[int | Value] | Value = (),
+        y_block: Sequence[int | Value] | Value = (),
+        transpose_y: bool | Value = False,
+        out_dtype: DTypeLike | Value = "float32",
+        name: str | None = None,
     ) -> Value:
         """The matrix product of quantised factors, which may differ in dtype.
 
@@ -2062,6 +2376,7 @@ class ProgramOps:
             {"x": x, "y": y, "x_scale": x_scale, "y_scale": y_scale, "y_zero_point": y_zero_point, "global_scale": global_scale, "bias": bias},
             {"x_block": x_block, "y_block": y_block, "transpose_y": transpose_y, "out_dtype": out_dtype},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -2071,8 +2386,9 @@ class ProgramOps:
         index: Value | TensorLike,
         updates: Value | TensorLike,
         *,
-        axis: int = 0,
-        reduction: Literal["none", "add", "mul", "max", "min"] = "none",
+        axis: int | Value = 0,
+        reduction: Literal["none", "add", "mul", "max", "min"] | Value = "none",
+        name: str | None = None,
     ) -> Value:
         """`x` with `updates` written where `gather_elements` would read: `out[a, index[a, i]] = updates[a, i]`.
 
@@ -2084,6 +2400,7 @@ class ProgramOps:
             {"x": x, "index": index, "updates": updates},
             {"axis": axis, "reduction": reduction},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -2093,7 +2410,8 @@ class ProgramOps:
         index: Value | TensorLike,
         updates: Value | TensorLike,
         *,
-        reduction: Literal["none", "add", "mul", "max", "min"] = "none",
+        reduction: Literal["none", "add", "mul", "max", "min"] | Value = "none",
+        name: str | None = None,
     ) -> Value:
         """`x` with `updates` written where `gather_nd` would read: `out[index[i, 0], index[i, 1], ...] = updates[i]`.
 
@@ -2105,15 +2423,23 @@ class ProgramOps:
             {"x": x, "index": index, "updates": updates},
             {"reduction": reduction},
             {"out": None},
+            name,
         )
         return got["out"]
 
-    def select_v2(self, condition: Value | TensorLike, x1: Value | TensorLike, x2: Value | TensorLike) -> Value:
+    def select_v2(
+        self,
+        condition: Value | TensorLike,
+        x1: Value | TensorLike,
+        x2: Value | TensorLike,
+        *,
+        name: str | None = None,
+    ) -> Value:
         """`x1` where `condition` holds, and otherwise `x2`.
 
         All three broadcast together, so a vector of conditions runs along the last axis. Values are copied bit for bit.
         """
-        got = self._call("select_v2", {"condition": condition, "x1": x1, "x2": x2}, {}, {"y": None})
+        got = self._call("select_v2", {"condition": condition, "x1": x1, "x2": x2}, {}, {"y": None}, name)
         return got["y"]
 
     def sgd(
@@ -2124,7 +2450,8 @@ class ProgramOps:
         grad_rows: Value | TensorLike | None = None,
         master_param: Value | TensorLike | None = None,
         *,
-        multi_precision: bool = False,
+        multi_precision: bool | Value = False,
+        name: str | None = None,
     ) -> results.Sgd[Value]:
         """`param - learning_rate * grad`: one step of gradient descent.
 
@@ -2137,88 +2464,97 @@ class ProgramOps:
             {"param": param, "grad": grad, "learning_rate": learning_rate, "grad_rows": grad_rows, "master_param": master_param},
             {"multi_precision": multi_precision},
             {"param_out": None, "master_param_out": None},
+            name,
         )
         return results.Sgd(got.get("param_out"), got.get("master_param_out"))
 
-    def shape(self, x: Value | TensorLike, *, start: int = 0, end: int | None = None) -> Value:
+    def shape(
+        self,
+        x: Value | TensorLike,
+        *,
+        start: int | Value = 0,
+        end: int | Value | None = None,
+        name: str | None = None,
+    ) -> Value:
         """`x.shape[start:end]`, as a vector.
 
         In a program it reads no data, and its result can feed another node's attribute.
         """
-        got = self._call("shape", {"x": x}, {"start": start, "end": end}, {"out": None})
+        got = self._call("shape", {"x": x}, {"start": start, "end": end}, {"out": None}, name)
         return got["out"]
 
-    def shift_left(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def shift_left(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x << y`, with broadcasting.
 
         Bits that leave the dtype are lost. A `y` that is negative, or not below the dtype's width, shifts all bits out.
         """
-        got = self._call("shift_left", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("shift_left", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
-    def shift_right(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def shift_right(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x >> y`, with broadcasting.
 
         A signed integer keeps its sign, so the result is rounded down. A `y` that is negative, or not below the dtype's
         width, shifts all bits out.
         """
-        got = self._call("shift_right", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("shift_right", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
-    def sigmoid(self, x: Value | TensorLike) -> Value:
+    def sigmoid(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`1 / (1 + exp(-x))`."""
-        got = self._call("sigmoid", {"x": x}, {}, {"out": None})
+        got = self._call("sigmoid", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def sign(self, x: Value | TensorLike) -> Value:
+    def sign(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """-1, 0 or 1, as `x` is negative, zero or positive.
 
         NaN stays NaN.
         """
-        got = self._call("sign", {"x": x}, {}, {"out": None})
+        got = self._call("sign", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def silu(self, x: Value | TensorLike) -> Value:
+    def silu(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x / (1 + exp(-x))`, also called swish.
 
         Minus infinity gives NaN, as in PyTorch.
         """
-        got = self._call("silu", {"x": x}, {}, {"out": None})
+        got = self._call("silu", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def silu_grad(self, x: Value | TensorLike, out_grad: Value | TensorLike) -> Value:
+    def silu_grad(self, x: Value | TensorLike, out_grad: Value | TensorLike, *, name: str | None = None) -> Value:
         """The gradient of `silu`: `out_grad * s * (1 + x * (1 - s))`, where `s = sigmoid(x)`.
 
         An infinite `x` gives NaN, as in PyTorch.
         """
-        got = self._call("silu_grad", {"x": x, "out_grad": out_grad}, {}, {"x_grad": None})
+        got = self._call("silu_grad", {"x": x, "out_grad": out_grad}, {}, {"x_grad": None}, name)
         return got["x_grad"]
 
-    def sin(self, x: Value | TensorLike) -> Value:
+    def sin(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The sine of `x` in radians.
 
         It is within 4 epsilons of the true value (1 for 16-bit floats) for every finite input. An infinity gives NaN.
         """
-        got = self._call("sin", {"x": x}, {}, {"out": None})
+        got = self._call("sin", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def sinh(self, x: Value | TensorLike) -> Value:
+    def sinh(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The hyperbolic sine of `x`.
 
         Overflow gives an infinity.
         """
-        got = self._call("sinh", {"x": x}, {}, {"out": None})
+        got = self._call("sinh", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
     def slice(
         self,
         input: Value | TensorLike,
         *,
-        axes: Sequence[int],
-        starts: Sequence[int | str] = (),
-        ends: Sequence[int | str] = (),
-        decrease_axis: Sequence[int] = (),
-        infer_flags: Sequence[int] = (),
+        axes: Sequence[int | Value] | Value,
+        starts: Sequence[int | str | Value] | Value = (),
+        ends: Sequence[int | str | Value] | Value = (),
+        decrease_axis: Sequence[int | Value] | Value = (),
+        infer_flags: Sequence[int | Value] | Value = (),
+        name: str | None = None,
     ) -> Value:
         """`input[starts[i]:ends[i]]` along each `axes[i]`, with bounds read as Python reads them.
 
@@ -2229,6 +2565,7 @@ class ProgramOps:
             {"input": input},
             {"axes": axes, "starts": starts, "ends": ends, "decrease_axis": decrease_axis, "infer_flags": infer_flags},
             {"out": None},
+            name,
         )
         return got["out"]
 
@@ -2237,11 +2574,12 @@ class ProgramOps:
         input: Value | TensorLike,
         out_grad: Value | TensorLike,
         *,
-        axes: Sequence[int],
-        starts: Sequence[int | str] = (),
-        ends: Sequence[int | str] = (),
-        decrease_axis: Sequence[int] = (),
-        infer_flags: Sequence[int] = (),
+        axes: Sequence[int | Value] | Value,
+        starts: Sequence[int | str | Value] | Value = (),
+        ends: Sequence[int | str | Value] | Value = (),
+        decrease_axis: Sequence[int | Value] | Value = (),
+        infer_flags: Sequence[int | Value] | Value = (),
+        name: str | None = None,
     ) -> Value:
         """The gradient of `slice`: zeros shaped like `input`, with `out_grad` in the sliced region.
 
@@ -2252,24 +2590,32 @@ class ProgramOps:
             {"input": input, "out_grad": out_grad},
             {"axes": axes, "starts": starts, "ends": ends, "decrease_axis": decrease_axis, "infer_flags": infer_flags},
             {"input_grad": None},
+            name,
         )
         return got["input_grad"]
 
-    def softmax(self, x: Value | TensorLike, *, axis: int = -1) -> Value:
+    def softmax(self, x: Value | TensorLike, *, axis: int | Value = -1, name: str | None = None) -> Value:
         """`exp(x - max(x)) / sum(exp(x - max(x)))` along `axis`.
 
         Minus infinity gives 0, so it serves as a mask. A row that holds NaN or plus infinity, or only minus infinity, is
         NaN throughout.
         """
-        got = self._call("softmax", {"x": x}, {"axis": axis}, {"out": None})
+        got = self._call("softmax", {"x": x}, {"axis": axis}, {"out": None}, name)
         return got["out"]
 
-    def softmax_grad(self, out: Value | TensorLike, out_grad: Value | TensorLike, *, axis: int = -1) -> Value:
+    def softmax_grad(
+        self,
+        out: Value | TensorLike,
+        out_grad: Value | TensorLike,
+        *,
+        axis: int | Value = -1,
+        name: str | None = None,
+    ) -> Value:
         """The gradient of `softmax`: `out * (out_grad - sum(out * out_grad))` along `axis`.
 
         `out` is the forward result.
         """
-        got = self._call("softmax_grad", {"out": out, "out_grad": out_grad}, {"axis": axis}, {"x_grad": None})
+        got = self._call("softmax_grad", {"out": out, "out_grad": out_grad}, {"axis": axis}, {"x_grad": None}, name)
         return got["x_grad"]
 
     def softmax_with_cross_entropy(
@@ -2277,8 +2623,9 @@ class ProgramOps:
         logits: Value | TensorLike,
         label: Value | TensorLike,
         *,
-        axis: int = -1,
-        ignore_index: int = -100,
+        axis: int | Value = -1,
+        ignore_index: int | Value = -100,
+        name: str | None = None,
     ) -> results.SoftmaxWithCrossEntropy[Value]:
         """The softmax of `logits`, and each row's `loss = -log(softmax[label])`.
 
@@ -2291,6 +2638,7 @@ class ProgramOps:
             {"logits": logits, "label": label},
             {"axis": axis, "ignore_index": ignore_index},
             {"softmax": None, "loss": None},
+            name,
         )
         return results.SoftmaxWithCrossEntropy(got.get("softmax"), got.get("loss"))
 
@@ -2300,8 +2648,9 @@ class ProgramOps:
         softmax: Value | TensorLike,
         loss_grad: Value | TensorLike,
         *,
-        axis: int = -1,
-        ignore_index: int = -100,
+        axis: int | Value = -1,
+        ignore_index: int | Value = -100,
+        name: str | None = None,
     ) -> Value:
         """The gradient of `softmax_with_cross_entropy`: `(softmax - one_hot(label)) * loss_grad`.
 
@@ -2313,10 +2662,19 @@ class ProgramOps:
             {"label": label, "softmax": softmax, "loss_grad": loss_grad},
             {"axis": axis, "ignore_index": ignore_index},
             {"logits_grad": None},
+            name,
         )
         return got["logits_grad"]
 
-    def split(self, x: Value | TensorLike, *, axis: int = 0, num: int = 0, sections: Sequence[int] = ()) -> list[Value]:
+    def split(
+        self,
+        x: Value | TensorLike,
+        *,
+        axis: int | Value = 0,
+        num: int | Value = 0,
+        sections: Sequence[int | Value] | Value = (),
+        name: str | None = None,
+    ) -> list[Value]:
         """`x` cut along `axis` into a list of consecutive pieces.
 
         `sections` gives their sizes, of which one may be -1 for a remainder of at least 1. Without `sections` there are
@@ -2327,33 +2685,46 @@ class ProgramOps:
             {"x": x},
             {"axis": axis, "num": num, "sections": sections},
             {"out": num or len(sections)},
+            name,
         )
         return got["out"]
 
-    def sqrt(self, x: Value | TensorLike) -> Value:
+    def sqrt(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The square root of `x`.
 
         A negative number gives NaN, and -0 gives -0.
         """
-        got = self._call("sqrt", {"x": x}, {}, {"out": None})
+        got = self._call("sqrt", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def squeeze(self, x: Value | TensorLike, *, axes: Sequence[int] = ()) -> Value:
+    def squeeze(
+        self,
+        x: Value | TensorLike,
+        *,
+        axes: Sequence[int | Value] | Value = (),
+        name: str | None = None,
+    ) -> Value:
         """`x` without its axes of size 1: those listed in `axes`, or all if none are.
 
         A listed axis of another size is kept, without an error.
         """
-        got = self._call("squeeze", {"x": x}, {"axes": axes}, {"out": None})
+        got = self._call("squeeze", {"x": x}, {"axes": axes}, {"out": None}, name)
         return got["out"]
 
-    def squeeze2(self, x: Value | TensorLike, *, axes: Sequence[int] = ()) -> results.Squeeze2[Value]:
+    def squeeze2(
+        self,
+        x: Value | TensorLike,
+        *,
+        axes: Sequence[int | Value] | Value = (),
+        name: str | None = None,
+    ) -> results.Squeeze2[Value]:
         """`x` without its axes of size 1: those listed in `axes`, or all if none are.
 
         A listed axis of another size is kept, without an error.
 
         The second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read.
         """
-        got = self._call("squeeze2", {"x": x}, {"axes": axes}, {"out": None, "xshape": None})
+        got = self._call("squeeze2", {"x": x}, {"axes": axes}, {"out": None, "xshape": None}, name)
         return results.Squeeze2(got.get("out"), got.get("xshape"))
 
     def squeeze2_grad(
@@ -2361,13 +2732,20 @@ class ProgramOps:
         xshape: Value | TensorLike,
         out_grad: Value | TensorLike,
         *,
-        axes: Sequence[int] | None = None,
+        axes: Sequence[int | Value] | Value | None = None,
+        name: str | None = None,
     ) -> Value:
         """The gradient of `squeeze2`: `out_grad` given the shape `xshape.shape[1:]`.
 
         `axes` is ignored.
         """
-        got = self._call("squeeze2_grad", {"xshape": xshape, "out_grad": out_grad}, {"axes": axes}, {"x_grad": None})
+        got = self._call(
+            "squeeze2_grad",
+            {"xshape": xshape, "out_grad": out_grad},
+            {"axes": axes},
+            {"x_grad": None},
+            name,
+        )
         return got["x_grad"]
 
     def squeeze_grad(
@@ -2375,23 +2753,25 @@ class ProgramOps:
         x: Value | TensorLike,
         out_grad: Value | TensorLike,
         *,
-        axes: Sequence[int] | None = None,
+        axes: Sequence[int | Value] | Value | None = None,
+        name: str | None = None,
     ) -> Value:
         """The gradient of `squeeze`: `out_grad` given the shape `x.shape`.
 
         `axes` is ignored.
         """
-        got = self._call("squeeze_grad", {"x": x, "out_grad": out_grad}, {"axes": axes}, {"x_grad": None})
+        got = self._call("squeeze_grad", {"x": x, "out_grad": out_grad}, {"axes": axes}, {"x_grad": None}, name)
         return got["x_grad"]
 
     def strided_slice(
         self,
         x: Value | TensorLike,
         *,
-        axes: Sequence[int] = (),
-        starts: Sequence[int | str],
-        ends: Sequence[int | str],
-        strides: Sequence[int] = (),
+        axes: Sequence[int | Value] | Value = (),
+        starts: Sequence[int | str | Value] | Value,
+        ends: Sequence[int | str | Value] | Value,
+        strides: Sequence[int | Value] | Value = (),
+        name: str | None = None,
     ) -> Value:
         """`x[starts[i]:ends[i]:strides[i]]` along each `axes[i]`.
 
@@ -2404,53 +2784,61 @@ class ProgramOps:
             {"x": x},
             {"axes": axes, "starts": starts, "ends": ends, "strides": strides},
             {"out": None},
+            name,
         )
         return got["out"]
 
-    def sub(self, x: Value | TensorLike, y: Value | TensorLike) -> Value:
+    def sub(self, x: Value | TensorLike, y: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x - y`, with broadcasting.
 
         Integers wrap.
         """
-        got = self._call("sub", {"x": x, "y": y}, {}, {"out": None})
+        got = self._call("sub", {"x": x, "y": y}, {}, {"out": None}, name)
         return got["out"]
 
-    def sum(self, x: Sequence[Value | TensorLike]) -> Value:
+    def sum(self, x: Sequence[Value | TensorLike], *, name: str | None = None) -> Value:
         """`x[0] + x[1] + ...`, for a list of tensors of one shape.
 
         Nothing is broadcast or reduced: for that, see `add` and `reduce_sum`. Integers wrap.
         """
-        got = self._call("sum", {"x": x}, {}, {"out": None})
+        got = self._call("sum", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def tan(self, x: Value | TensorLike) -> Value:
+    def tan(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The tangent of `x` in radians.
 
         An infinity gives NaN.
         """
-        got = self._call("tan", {"x": x}, {}, {"out": None})
+        got = self._call("tan", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def tanh(self, x: Value | TensorLike) -> Value:
+    def tanh(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """The hyperbolic tangent of `x`.
 
         It is within 4 epsilons of the true value (1 for 16-bit floats).
         """
-        got = self._call("tanh", {"x": x}, {}, {"out": None})
+        got = self._call("tanh", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def tile(self, x: Value | TensorLike, *, repeats: Sequence[int | str]) -> Value:
+    def tile(
+        self,
+        x: Value | TensorLike,
+        *,
+        repeats: Sequence[int | str | Value] | Value,
+        name: str | None = None,
+    ) -> Value:
         """Whole copies of `x` side by side, `repeats[i]` of them along axis `i`."""
-        got = self._call("tile", {"x": x}, {"repeats": repeats}, {"out": None})
+        got = self._call("tile", {"x": x}, {"repeats": repeats}, {"out": None}, name)
         return got["out"]
 
     def top_k(
         self,
         x: Value | TensorLike,
         *,
-        k: int | str,
-        axis: int = -1,
-        largest: bool = True,
+        k: int | str | Value,
+        axis: int | Value = -1,
+        largest: bool | Value = True,
+        name: str | None = None,
     ) -> results.TopK[Value]:
         """The `k` largest elements of `x` along `axis`, largest first, and their indices.
 
@@ -2462,6 +2850,7 @@ class ProgramOps:
             {"x": x},
             {"k": k, "axis": axis, "largest": largest},
             {"values": None, "indices": None},
+            name,
         )
         return results.TopK(got.get("values"), got.get("indices"))
 
@@ -2469,41 +2858,67 @@ class ProgramOps:
         self,
         x: Value | TensorLike,
         *,
-        out_dtype: DTypeLike,
-        in_dtype: DTypeLike | None = None,
+        out_dtype: DTypeLike | Value,
+        in_dtype: DTypeLike | Value | None = None,
+        name: str | None = None,
     ) -> Value:
         """`x` converted to `out_dtype`, exactly as by `cast`.
 
         Paddle gives this name to the casts that it inserts.
         """
-        got = self._call("transfer_dtype", {"x": x}, {"out_dtype": out_dtype, "in_dtype": in_dtype}, {"out": None})
+        got = self._call(
+            "transfer_dtype",
+            {"x": x},
+            {"out_dtype": out_dtype, "in_dtype": in_dtype},
+            {"out": None},
+            name,
+        )
         return got["out"]
 
-    def transpose(self, x: Value | TensorLike, *, perm: Sequence[int] | None = None) -> Value:
+    def transpose(
+        self,
+        x: Value | TensorLike,
+        *,
+        perm: Sequence[int | Value] | Value | None = None,
+        name: str | None = None,
+    ) -> Value:
         """`x` with its axes in the order `perm`: `out.shape[i] = x.shape[perm[i]]`.
 
         Without `perm`, their order is reversed.
         """
-        got = self._call("transpose", {"x": x}, {"perm": perm}, {"out": None})
+        got = self._call("transpose", {"x": x}, {"perm": perm}, {"out": None}, name)
         return got["out"]
 
-    def trilu(self, x: Value | TensorLike, *, k: int = 0, upper: bool = True) -> Value:
+    def trilu(
+        self,
+        x: Value | TensorLike,
+        *,
+        k: int | Value = 0,
+        upper: bool | Value = True,
+        name: str | None = None,
+    ) -> Value:
         """A triangle of each matrix in `x`, with zeros elsewhere.
 
         Under `upper` it keeps the elements with `column - row >= k`, and otherwise those with `column - row <= k`.
         """
-        got = self._call("trilu", {"x": x}, {"k": k, "upper": upper}, {"out": None})
+        got = self._call("trilu", {"x": x}, {"k": k, "upper": upper}, {"out": None}, name)
         return got["out"]
 
-    def trunc(self, x: Value | TensorLike) -> Value:
+    def trunc(self, x: Value | TensorLike, *, name: str | None = None) -> Value:
         """`x` rounded toward zero to a whole number.
 
         The result is still a float. It keeps the sign of `x`, also when it is zero.
         """
-        got = self._call("trunc", {"x": x}, {}, {"out": None})
+        got = self._call("trunc", {"x": x}, {}, {"out": None}, name)
         return got["out"]
 
-    def unsqueeze(self, x: Value | TensorLike, *, axes: Sequence[int]) -> Value:
+    def unsqueeze(
+        self,
+        x: Value | TensorLike,
+        *,
+        axes: Sequence[int | Value] | Value,
+        name: str | None = None,
+    ) -> Value:
         """`x` with new axes of size 1, which stand at the places `axes` in the result."""
-        got = self._call("unsqueeze", {"x": x}, {"axes": axes}, {"out": None})
+        got = self._call("unsqueeze", {"x": x}, {"axes": axes}, {"out": None}, name)
         return got["out"]

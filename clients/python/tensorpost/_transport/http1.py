@@ -17,7 +17,8 @@ Reading = Generator[memoryview, int, T]
 _SCRATCH_BYTES = 16 * 1024
 _MAX_LINE_BYTES = 64 * 1024
 _STATUS = re.compile(rb"HTTP/1\.([01]) (\d\d\d)").match
-_HEADERS = re.compile(rb"\r\n(content-length|transfer-encoding|connection|retry-after):[ \t]*([^\r]*)").findall
+_HEADERS = re.compile(rb"\r\n(content-length|transfer-encoding|connection|retry-after|etag):[ \t]*([^\r]*)").findall
+_ETAG = re.compile(rb"(?i)\r\netag:[ \t]*([^\r]*)").search  # unlike the others, it must keep its case
 
 
 class NotHTTP(Exception):
@@ -65,7 +66,8 @@ class Reader:
         else:
             body, persists = (yield from self._rest()), False
         self.reusable = persists and not self._pending
-        return Reply(status, body, headers.get(b"retry-after", b"").decode("latin-1"))
+        etag = _ETAG(head)[1].decode("latin-1") if b"etag" in headers else ""  # type: ignore[index]
+        return Reply(status, body, headers.get(b"retry-after", b"").decode("latin-1"), etag)
 
     def _until(self, separator: bytes) -> Reading[bytes]:
         while separator not in self._pending:

@@ -102,7 +102,8 @@ def _headers(request: Request) -> list[tuple[str, str]]:
 
 
 def _reply(response: httpx.Response) -> Reply:
-    return Reply(response.status_code, memoryview(response.content), response.headers.get("Retry-After", ""))
+    retry_after, etag = (response.headers.get(name, "") for name in ("Retry-After", "ETag"))
+    return Reply(response.status_code, memoryview(response.content), retry_after, etag)
 
 
 def _code_of(error: Exception) -> str:

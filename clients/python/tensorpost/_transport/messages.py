@@ -29,6 +29,7 @@ class Reply(NamedTuple):
     status: int
     body: memoryview
     retry_after: str
+    etag: str
 
     def error(self) -> TensorpostError:
         """What a failed reply says. One that holds no problem document comes from a proxy, or from another server."""
