@@ -200,7 +200,7 @@ class Builder:
 
     def _feed(self, node: Node) -> None:
         for key, attr in node.attrs.items():
-            takes_names = node.operator.attributes[key].type == "dim[]"
+            takes_names = node.operator.attributes[key].type.startswith("dim")
             if isinstance(attr, Value):
                 node.fed[key] = attr
             elif any(not (takes_names and size.is_named) for size in sizes_in(attr)):

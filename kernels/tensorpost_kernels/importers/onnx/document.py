@@ -76,4 +76,4 @@ def _node_document(node: Node, names: _Names, needed: set[Value]) -> dict[str, A
 
 
 def _written(attr: Any) -> Any:
-    return [entry.name if isinstance(entry, Size) else entry for entry in attr] if isinstance(attr, tuple) else attr
+    return list(map(_written, attr)) if isinstance(attr, tuple) else attr.name if isinstance(attr, Size) else attr
