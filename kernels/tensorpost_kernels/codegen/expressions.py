@@ -113,6 +113,9 @@ class Chain:
 def _broadcast_shape(call: Call, parameter: str, spec: Spec) -> tuple[int, ...]:
     if spec.size == 1:
         return ()
+    if "block_size" in call.attrs and parameter != "x":
+        aligned: tuple[int, ...] = call.attrs["shared"].aligned(sizes(spec.shape), call.inputs["x"].ndim)
+        return aligned
     if call.operator is batch_norm and parameter != "x":
         rank: int = call.inputs["x"].ndim
         return sizes(spec.shape) + (1,) * (rank - 1 - channel_axis(call.attrs["data_layout"], rank))

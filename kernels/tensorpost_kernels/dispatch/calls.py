@@ -9,9 +9,8 @@ import numpy as np
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec
 from tensorpost_tensors.dtypes import NAMES
 from tensorpost_tensors.errors import InvalidRequest, quote
-from tensorpost_tensors.literals import Bare
 from tensorpost_tensors.names import suggest
-from tensorpost_tensors.values import Formatted, Ref, read_spec, read_tensor, spec_of
+from tensorpost_tensors.values import Formatted, Ref, read_spec, read_tensor
 
 from ..backends.interface import BACKENDS, Backend, Plan, by_priority
 from ..core.attributes import exact_key
@@ -102,7 +101,7 @@ def _plain_operand(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Operand:
 def operand_of(tensor: Any, field: str) -> Operand:
     if isinstance(tensor, Ref):
         raise InvalidRequest(f"only a server has stored tensors. Pass the array for {quote(tensor.name)}.", field)
-    return Operand(spec_of(tensor), isinstance(tensor, Bare))
+    return Operand.of(tensor)
 
 
 def prepare(

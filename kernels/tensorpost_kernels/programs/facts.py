@@ -15,7 +15,7 @@ from tensorpost_tensors.values import Formatted, Tensor, spec_of
 from .. import formats
 from ..backends.interface import Backend
 from ..core.attributes import exact_key
-from ..core.binding import Call, Operand, bind, each
+from ..core.binding import Call, each
 from ..core.rebinding import rebind
 from ..core.reference import run_reference
 from ..core.wiring import scatter
@@ -69,15 +69,15 @@ class Kind:
     def signature(self) -> Hashable:
         node = self.node
         ports = [[(port, len(each(names))) for port, names in side.items()] for side in (node.inputs, node.outputs)]
-        rest = exact_key(repr((ports, node.attrs, list(node.fed))), node.when is None)
+        rest = exact_key(repr((ports, node.attrs, list(node.fed), node.wide)), node.when is None)
         return node.operator, rest, self.is_early, self.settled
 
     def bind(self, inputs: dict[str, Any], dtypes: Hashable, changing: dict[str, Any]) -> Call:
         """`dtypes` stands for the inputs' dtypes and formats, and `changing` has the attributes that vary."""
-        node, first = self.node, self._first_calls.get(dtypes)
+        first = self._first_calls.get(dtypes)
         if first and (call := rebind(first, inputs, changing)):
             return call
-        call = bind(node.operator, _mapped(inputs, Operand), {**node.attrs, **changing}, list(node.outputs))
+        call = self.node.bind(inputs, changing)
         if not any(spec.format for spec in call.tensors):
             self._first_calls[dtypes] = call
         return call

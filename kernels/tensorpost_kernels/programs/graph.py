@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec, Symbol, read_shape
-from tensorpost_tensors.dtypes import DType, read_dtype
+from tensorpost_tensors.dtypes import HALVES, DType, read_dtype
 from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
-from tensorpost_tensors.literals import Bare
+from tensorpost_tensors.literals import Bare, read_bare
 from tensorpost_tensors.names import Names, as_map, subfield, suggest
 from tensorpost_tensors.values import Formatted, Tensor, read_tensor, spec_of
 
@@ -171,13 +171,28 @@ class Graph:
                 attrs[key] = [Symbol() for _ in range(count)] if kind == "dim[]" else Symbol()
             else:
                 return None
-        operands = {
-            name: Operand(self._bare[name].spec, bare=True) if name in self._bare else Operand(self.specs[name])
-            for name in node.reads
-        }
+        operands = {name: self._operand(name, node) for name in node.reads}
         return bind(node.operator, gather(node.inputs, operands), attrs, list(node.outputs), names=True)
 
+    def _operand(self, name: str, node: Node) -> Operand:
+        if name in self._bare:
+            return Operand.of(self._bare[name])
+        constant, halves = self.constants.get(name), self._halves_read_by(node)
+        if halves and isinstance(constant, np.ndarray) and constant.dtype == np.float32:
+            # This is how a stored program has the numbers that stayed float32.
+            numbers = Operand.of(read_bare(constant.tolist(), name))
+            return numbers if halves.issubset(numbers.beyond) else Operand(self.specs[name])
+        return Operand(self.specs[name])
+
+    def _halves_read_by(self, node: Node) -> set[DType]:
+        typed = (self.specs[name].dtype for name in node.reads if name not in self._bare)
+        return {dtype for dtype in typed if dtype in HALVES} if node.operator.is_arithmetic else set()
+
     def _type_bare_constants(self, node: Node, call: Call) -> None:
+        if self._halves_read_by(node):
+            node.wide.extend(
+                port for port, spec in call.inputs.items() if type(spec) is Spec and spec.dtype == "float32"
+            )
         for port, names in node.inputs.items():
             pairs = zip(each(names), each(call.inputs[port]), strict=True)
             typed = [self._typed(name, spec.dtype) if name in self._bare else name for name, spec in pairs]

@@ -1,7 +1,7 @@
 """One node of a program: reading it, and binding it once more is known."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tensorpost_tensors.cached import cached
@@ -11,6 +11,7 @@ from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
 from tensorpost_tensors.names import Names
 
 from ..core.attributes import Attribute
+from ..core.binding import Call, Operand, bind
 from ..core.declaration import Operator, Port
 from ..core.registry import find_operator, lasting_name
 from ..core.wiring import Wires, Wiring
@@ -32,6 +33,8 @@ class Node(Wires):
     dimensions: tuple[str, ...]
     fed: dict[str, str]
     when: str | None
+    wide: list[str] = field(default_factory=list)
+    """The inputs that are numbers which stay float32 beside 16-bit ones. Checking the node fills this in."""
 
     @property
     def deciders(self) -> list[str]:
@@ -53,6 +56,13 @@ class Node(Wires):
     @cached
     def _sized(self) -> list[str]:
         return [key for key in self.attrs if dimensions_in(self.operator, self.attrs, key)]
+
+    def bind(self, inputs: Mapping[str, Any], changing: Mapping[str, Any]) -> Call:
+        """Its call, for a spec or a list of them at each input."""
+        operands = {
+            port: list(map(Operand, spec)) if type(spec) is list else Operand(spec) for port, spec in inputs.items()
+        } | {port: Operand.kept_wide(inputs[port]) for port in self.wide}
+        return bind(self.operator, operands, {**self.attrs, **changing}, list(self.outputs))
 
     def document(self) -> dict[str, Any]:
         attrs = {**self.attrs, **{key: {"value": name} for key, name in self.fed.items()}}

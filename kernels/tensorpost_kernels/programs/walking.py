@@ -7,7 +7,7 @@ from tensorpost_tensors.dims import Spec
 from tensorpost_tensors.dtypes import convert
 from tensorpost_tensors.errors import InvalidRequest, quote
 
-from ..core.binding import Call, Operand, bind
+from ..core.binding import Call
 from ..core.wiring import at_node, gather, scatter
 from ..operators.sizes import shape
 from .facts import Fact, evaluate_early
@@ -26,9 +26,8 @@ def walk(
                 continue
             if absent := [name for name in node.needs if name not in specs]:
                 raise InvalidRequest(f"no node has written the value {quote(absent[0])}.", code="missing_input")
-            attrs = {**node.attrs, **node.changing_attrs(sizes, {key: values[name] for key, name in node.fed.items()})}
-            operands = gather(node.inputs, {name: Operand(specs[name]) for name in node.reads})
-            call = bind(node.operator, operands, attrs, list(node.outputs))
+            fed = {key: values[name] for key, name in node.fed.items()}
+            call = node.bind(gather(node.inputs, specs), node.changing_attrs(sizes, fed))
             specs |= scatter(node.outputs, call.outputs)
         yield node, call
         if node in early and not values.keys() >= set(node.writes):

@@ -107,7 +107,7 @@ def test_a_fault_in_the_data_names_its_node():
 
 
 def test_a_named_back_end_that_lacks_a_node_is_an_error():
-    run = tensorpost_kernels.compile(program([node("gather", "a", x="x", index="i")], ["a"], {"i": [0]}, x=[1]))
+    run = tensorpost_kernels.compile(program([node("softmax", "a", x="x")], ["a"], dtype="float64", x=[1]))
     with pytest.raises(InvalidRequest, match="jit back end cannot") as refusal:
         run({"x": [1]}, "jit")
     assert refusal.value.field == "nodes[0].backend"
@@ -144,3 +144,22 @@ def test_the_longest_program_runs_and_a_longer_one_is_refused():
     assert tensorpost_kernels.compile(document)({"v0": [0, 5]})[f"v{MAX_NODES}"].tolist() == [MAX_NODES, MAX_NODES + 5]
     with pytest.raises(TooLarge):
         Program(document | {"nodes": [*nodes, NEGATE]})
+
+
+@pytest.mark.parametrize("backend", ["numpy", "jit"])
+def test_a_mask_of_minus_a_billion_works_in_float16_also_once_it_is_stored(backend):
+    nodes = [
+        node("sub", "hidden", x="one", y="mask"),
+        node("mul", "penalty", x="hidden", y="huge"),
+        node("add", "masked", x="x", y="penalty"),
+        node("softmax", "y", x="masked"),
+    ]
+    document = program(nodes, ["y"], {"one": 1, "huge": -1e9}, "float16", x=["n"], mask=["n"])
+    for each in (document, Program(document).document):
+        run = tensorpost_kernels.compile(each)
+        for count in (3, 4):
+            result = run({"x": [1, 2, 3, 4][:count], "mask": [1, 1, 0, 0][:count]}, backend)["y"]
+            assert result.dtype == np.float16
+            np.testing.assert_allclose(result, [0.269, 0.731, 0, 0][:count], atol=1e-3)
+    with pytest.raises(InvalidRequest, match="share a dtype"):
+        Program(document | {"constants": {"one": 1, "huge": np.float32(2)}})

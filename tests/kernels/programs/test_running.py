@@ -25,7 +25,7 @@ def test_the_plan_shows_groups_and_leaves_out_unwanted_nodes():
         node("gather", "first", x="y", index="zero"),
     ]
     document = program(nodes, ["first"], {"w": np.ones((4, 3), np.float32), "b": [1, 2, 3, 4], "zero": 0}, x=["n", 3])
-    expected = [(["transpose"], "numpy", True), (["matmul", "add", "relu"], "jit", False), (["gather"], "numpy", False)]
+    expected = [(["transpose"], "numpy", True), (["matmul", "add", "relu"], "jit", False), (["gather"], "jit", False)]
     assert ops_of(document) == expected
     assert tensorpost_kernels.compile(document)({"x": [[1, -2, -2]]})["first"].tolist() == [0, 0, 0, 1]
 
