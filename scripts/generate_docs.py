@@ -9,21 +9,25 @@ from typing import Any
 import numpy as np
 
 from tensorpost_kernels import Formatted, run
-from tensorpost_kernels.core.accuracy import Bound, Exact
 from tensorpost_kernels.core.binding import each
 from tensorpost_kernels.core.declaration import Operator
 from tensorpost_kernels.core.registry import OPERATORS
 from tensorpost_kernels.dispatch.metadata import describe_operator
-from tensorpost_tensors.dtypes import ALL, FLOATS, INTEGERS
+from tensorpost_tensors.dtypes import ALL, EVERY, FLOATS, INTEGERS
 from tensorpost_tensors.values import spec_of
+
+from .operator_bounds import bound_in_words
 
 DOCS = Path(__file__).parent.parent / "docs"
 _NOTICE = "<!-- Written by `python -m scripts.generate_docs`. Edit the operator's declaration instead. -->"
 _FAMILIES = {
     "Elementwise": ["arithmetic", "rounding", "integers", "transcendental", "activations", "logic"],
-    "Casts and quantisation": ["casts", "quantization"],
-    "Products, convolution and pooling": ["products", "conv", "conv_transpose", "pool", "pool_nd"],
-    "Reductions and normalisation": ["reduce", "scans", "ranking", "norm", "softmax"],
+    "Casts and quantisation": ["casts", "quantization", "linear_quantization"],
+    "Products": ["products", "matmul_gradient", "scaled_matmul", "integer_products"],
+    "Convolution and pooling": ["conv", "conv_transpose", "pool", "pool_nd"],
+    "Reductions, scans and ranking": ["reduce", "scans", "ranking"],
+    "Normalisation and softmax": ["norm", "residual_norm", "norm_gradients", "softmax"],
+    "Attention and recurrence": ["attention", "rotary", "recurrent"],
     "Shape and layout": ["reshapes", "layout", "views", "pad", "sizes"],
     "Indexing": ["indexing"],
     "Resampling and transforms": ["resize", "sampling", "transforms"],
@@ -41,7 +45,8 @@ These rules hold for every operator, unless its page says otherwise.
 - Every input may come in any [memory format](formats.md).
 - A gradient takes its forward operator's attributes, and computes only the `outputs` asked for.
 
-"Any float" is float64, float32, float16 or bfloat16, and "any integer" is signed or unsigned, of 8 to 64 bits."""
+"Any float" is float64, float32, float16 or bfloat16, and "any integer" is signed or unsigned, of 8 to 64 bits. "Any"
+is those and bool. The narrow dtypes are the floats of 8 or 4 bits and the integers of 4 bits."""
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -50,8 +55,8 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _dtypes(dtypes: Sequence[str]) -> str:
-    if len(dtypes) == len(ALL):
-        return "any"
+    if set(dtypes) in ({*ALL}, {*EVERY}):
+        return "any" if len(dtypes) == len(ALL) else "any, narrow ones too"
     for name, family in (("any integer", INTEGERS), ("any float", FLOATS)):
         if set(family) <= set(dtypes):
             dtypes = [name, *(dtype for dtype in dtypes if dtype not in family)]
@@ -127,14 +132,6 @@ def _page(operator: Operator) -> str:
     described = describe_operator(operator)
     names = {*operator.inputs, *operator.outputs, *operator.attributes}
     spellings = [f"`{other}` for `{name}`" for other, name in operator.spellings.items() if name in names]
-    rule = operator.accuracy_rule
-    judged = (
-        "be exact"
-        if isinstance(rule, Exact)
-        else "be within a few ULP"
-        if isinstance(rule, Bound)
-        else "keep to its bound"
-    )
     parts = [
         f"# {operator.name}",
         _NOTICE,
@@ -145,7 +142,7 @@ def _page(operator: Operator) -> str:
         else "",
         f"It also answers to {', '.join(f'`{alias}`' for alias in operator.aliases)}." if operator.aliases else "",
         f"You may write {', '.join(spellings)}." if spellings else "",
-        f"To pass a [verdict](../verification.md#what-each-operator-is-allowed), a result must {judged}.",
+        f"To pass a [verdict](../verification.md), a result must {bound_in_words(operator)}.",
         "## Example",
         _example(operator),
     ]
@@ -162,9 +159,9 @@ def pages() -> dict[Path, str]:
     index = ["# Operators", _NOTICE, _RULES]
     listed = {module for modules in _FAMILIES.values() for module in modules}
     for title, modules in (
-        _FAMILIES | {module.capitalize(): [module] for module in by_module if module not in listed}
+        _FAMILIES | {module.replace("_", " ").capitalize(): [module] for module in by_module if module not in listed}
     ).items():
-        family = [operator for module in modules for operator in by_module[module]]
+        family = [operator for module in modules for operator in by_module.get(module, ())]
         rows = [[f"[`{operator.name}`](operators/{operator.name}.md)", operator.summary] for operator in family]
         index += [f"## {title}", _table(["operator", "result"], rows)]
     written = {DOCS / "operators" / f"{op.name}.md": _page(op) for family in by_module.values() for op in family}

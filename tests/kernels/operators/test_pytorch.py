@@ -1,5 +1,6 @@
 """PyTorch as a second opinion: its results on our test vectors must pass our verdicts."""
 
+import itertools
 import math
 
 import numpy as np
@@ -146,6 +147,63 @@ PEERS = {
 }
 
 
+def window(function):
+    def pooled(torch, x, ksize, strides, paddings, dilations, padding_algorithm, ceil_mode, exclusive=None):
+        if padding_algorithm != "EXPLICIT" or len(paddings) > len(ksize) or (exclusive is not None and dilations):
+            raise Differs
+        last = (dilations or 1, ceil_mode) if exclusive is None else (ceil_mode, not exclusive)
+        return getattr(torch.nn.functional, f"{function}{len(ksize)}d")(x, ksize, strides or 1, paddings or 0, *last)
+
+    return pooled
+
+
+def conv_transpose(torch, x, filter, strides, paddings, dilations, padding_algorithm, groups, output_padding):
+    if padding_algorithm != "EXPLICIT" or len(paddings) > x.ndim - 2 or (output_padding and 1 in (strides or [1])):
+        raise Differs
+    function = getattr(torch, f"conv_transpose{x.ndim - 2}d")
+    return function(x, filter, None, strides or 1, paddings or 0, output_padding or 0, groups, dilations or 1)
+
+
+def grid_sample(torch, x, grid, mode, outside, align_corners):
+    if mode == "cubic" and x.ndim > 4:
+        raise Differs
+    return torch.nn.functional.grid_sample(x, grid, mode if mode == "nearest" else f"bi{mode}", outside, align_corners)
+
+
+def scan(name):
+    def scanned(torch, x, axis, exclusive, reverse):
+        if exclusive:
+            raise Differs
+        return getattr(x.flip(axis), name)(axis).flip(axis) if reverse else getattr(x, name)(axis)
+
+    return scanned
+
+
+def dft(torch, x, axis, inverse, onesided, length=None):
+    if not x.numel():
+        raise Differs
+    signal = x[..., 0] if x.shape[-1] == 1 else torch.view_as_complex(x)
+    out = getattr(torch.fft, "i" * inverse + "r" * onesided + "fft")(signal, length, axis % x.ndim)
+    return torch.view_as_real(out.resolve_conj()) if out.is_complex() else out[..., None]
+
+
+FUNCTIONS = (
+    "erf expm1 log1p tan sinh cosh asin acos atan sinh cosh asinh acosh atanh pow floor ceil trunc round abs det"
+)
+SINGLE_PEERS = {
+    **{name: lambda torch, name=name, **inputs: getattr(torch, name)(*inputs.values()) for name in FUNCTIONS.split()},
+    "max_pool": window("max_pool"),
+    "avg_pool": window("avg_pool"),
+    "conv_transpose": conv_transpose,
+    "grid_sample": grid_sample,
+    "cumsum": scan("cumsum"),
+    "cumprod": scan("cumprod"),
+    "dft": dft,
+    "gather_elements": lambda torch, x, index, axis: x.gather(axis, index.long()),
+}
+"""These are tried in float32 alone."""
+
+
 def precision_of_pytorch(op, dtype):
     """Where PyTorch's 16-bit kernels on the CPU lose more than float32 arithmetic does, and so must be described."""
     if dtype not in HALVES:
@@ -165,20 +223,23 @@ def to_torch(torch, value):
     return torch.from_numpy(wide).to(getattr(torch, NAMES[value.dtype]))
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("op", PEERS)
+@pytest.mark.parametrize(
+    ("op", "dtype"), [*itertools.product(PEERS, FLOATS), *((op, "float32") for op in SINGLE_PEERS)]
+)
 def test_pytorch_passes_the_verdict(op, dtype):
     import torch
 
     judged = 0
-    for case in cases(op, dtype=dtype, count=60, errors=False):
+    for case in cases(
+        op, dtype=dtype, count=60 if op in PEERS else 100 if "pool" in op or "conv" in op else 48, errors=False
+    ):
         if "conv" in op and case["name"].endswith("bfloat16-nonfinite"):
             continue  # oneDNN's bfloat16 kernels spread NaN to outputs whose windows do not hold it
         if op.endswith("_grad") and dtype == "bfloat16" and max(case["attrs"].get("dilations", [1])) > 1:
             continue  # oneDNN's dilated depthwise filter gradient disagrees with PyTorch's own kernel, and with ours
         inputs = {name: to_torch(torch, value) for name, value in case["inputs"].items()}
         try:
-            result = PEERS[op](torch, **inputs, **case["attrs"])
+            result = (PEERS | SINGLE_PEERS)[op](torch, **inputs, **case["attrs"])
         except Differs:
             continue
         candidate = result if isinstance(result, dict) else {next(iter(case["outputs"])): result}
