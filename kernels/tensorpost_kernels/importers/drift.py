@@ -26,7 +26,7 @@ class Drift(NamedTuple):
     error: float
     """The largest difference among finite elements, as a share of `largest`."""
     inherited: float
-    """The largest error of the node's inputs."""
+    """The largest error of the node's inputs, and at least 1 if they have lost elements."""
     largest: float
     """The twin's largest finite magnitude."""
     lost: int
@@ -51,7 +51,8 @@ def drifts(program: Program, inputs: Mapping[str, Any]) -> Iterator[Drift]:
         wide = {name: twins[name] if name in twins else _wide(values[name]) for name in node.reads}
         exact = _exact(call, gather(node.inputs, wide), lambda outputs: scatter(node.outputs, outputs))  # noqa: B023
         before = [found[name] for name in node.reads if name in found]
-        inherited, had_lost = max([0, *(each.error for each in before)]), any(each.lost for each in before)
+        had_lost = any(each.lost for each in before)
+        inherited = max([float(had_lost), *(each.error for each in before)])
         for name, result in results.items():
             # Where the data decides a size, the two may not even agree on that. The twin then starts afresh.
             twin = exact[name] if name in exact and exact[name].shape == result.shape else result

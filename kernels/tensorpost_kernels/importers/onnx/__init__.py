@@ -1,5 +1,6 @@
 """ONNX models as programs. The `onnx` package is slow to import, so that waits until a model is read."""
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -30,7 +31,8 @@ def import_model(
     from .builder import Builder
     from .model import translate_model
 
-    return translate_model(Builder(max_bytes, max_work, fuse=fuse), source, external or {})
+    with contextlib.closing(Builder(max_bytes, max_work, fuse=fuse)) as builder:
+        return translate_model(builder, source, external or {})
 
 
 def compile(program: Any) -> Callable[..., dict[str, Any]]:

@@ -44,6 +44,12 @@ class Builder:
         self._work_left = min(max_work or math.inf, _ALL_FOLDED_WORK)
         self._built = 0
 
+    def close(self) -> None:
+        """Values, nodes and sizes refer to each other, and would hold the weights until a garbage collection."""
+        for node in self.nodes:
+            node.inputs, node.outputs, node.attrs, node.fed = {}, {}, {}, {}
+        self.nodes, self._named, self._seen = [], {}, ChainMap()
+
     def count(self) -> None:
         """Note one more step of work."""
         checkpoint()
@@ -87,7 +93,7 @@ class Builder:
                 value = self.emit("concat", [self.sizes([entry]) for entry in elements])
             else:
                 value = self._vector_of(elements[0])
-            value.elements, self._seen[key] = elements, value
+            value.elements, self._seen[key] = list(elements.flat), value
         return self._seen[key]  # type: ignore[no-any-return]
 
     def _vector_of(self, size: Size) -> Any:

@@ -11,14 +11,13 @@ from tensorpost_tensors.dtypes import DType
 from ...core.attributes import Attribute
 from ...core.binding import Call, Operand, bind, each
 from ...core.declaration import Derived
-from .values import MAX_ENTRIES, Node, Refusal, Size, Value, sizes_in
+from .values import Node, Refusal, Size, Value, sizes_in
 
 
 def simplest(attribute: Attribute, given: Any) -> Any:
     """An attribute as plain numbers if it can be, or else as numbers and sizes, or else as the value that feeds it."""
     if isinstance(given, Value):
-        is_short = given.dims in [(), *((count,) for count in range(MAX_ENTRIES + 1))]
-        if given.constant is None and not (is_short and "int" in given.dtype):
+        if given.constant is None and not (given.is_few and "int" in given.dtype):
             return given
         given = given.entries()
     elif isinstance(given, np.ndarray | np.generic):

@@ -1,15 +1,17 @@
 """What translations compute with: tensors and sizes that stand for those of a later run."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
-import numpy as np
-
+from tensorpost_tensors.dims import MAX_LIST_LENGTH
 from tensorpost_tensors.dtypes import Array, DType
 
 from ...core.binding import each
 from ...core.declaration import Operator
+
+MAX_ENTRIES = 64
 
 
 class Refusal(Exception):
@@ -102,8 +104,8 @@ class Value:
     node: "Node | None" = None
     fixed: bool = False
     """Whether it follows from constants alone, even if it is too large to be worked out now."""
-    elements: Array | None = None
-    """For a few whole numbers that follow from shapes, an array of `Extent`."""
+    elements: list[Extent] | None = None
+    """Its elements in C order, if they are a few whole numbers that follow from shapes."""
     name: str | None = None
     __array_ufunc__ = None  # so that `array * value` comes to `__rmul__`
 
@@ -120,6 +122,16 @@ class Value:
     def rank(self) -> int:
         return len(self.shape)
 
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """Its shape, without which the node is refused."""
+        return tuple(map(int, self.shape))
+
+    @property
+    def is_few(self) -> bool:
+        """Whether it is certain to have so few elements that each can be followed."""
+        return self.dims is not None and not sizes_in(self.dims) and math.prod(self.sizes) <= MAX_ENTRIES
+
     def known(self, what: str) -> Array:
         """Its constant, without which the node is refused."""
         if self.constant is None:
@@ -128,13 +140,13 @@ class Value:
 
     def entries(self) -> list[Extent]:
         """Its elements, which must be a few whole numbers."""
-        if (held := self.elements if self.constant is None else self.constant) is not None:
-            return held.ravel().tolist()  # type: ignore[no-any-return]
-        count = int(np.prod([range(dim).stop for dim in self.shape]))  # type: ignore[arg-type]
-        if count > MAX_ENTRIES:
-            raise Refusal(f"expected a few sizes, but got {self}")
-        self.elements = np.array([self.graph.size_of(self, ~index) for index in range(count)]).reshape(self.shape)  # type: ignore[arg-type]
-        return self.entries()
+        if self.elements is None and not self.is_few and (self.constant is None or self.constant.size > MAX_LIST_LENGTH):
+            raise Unknown(f"it needs a short list of a known length, but got {self}")
+        if self.constant is not None:
+            return self.constant.ravel().tolist()  # type: ignore[no-any-return]
+        if self.elements is None:
+            self.elements = [self.graph.size_of(self, ~index) for index in range(math.prod(self.sizes))]
+        return list(self.elements)
 
     def shaped(self, shape: Sequence[Extent | None]) -> "Value":
         """Itself, having noted a shape that the operator's own rule could not tell. None is an unknown size."""
@@ -190,9 +202,6 @@ class Value:
     __and__, __or__ = _binary("logical_and"), _binary("logical_or")
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
-
-
-MAX_ENTRIES = 64
 
 
 @dataclass(eq=False, repr=False)

@@ -160,7 +160,7 @@ def _part(value: Value, x: Value) -> range | None:
     """Which columns of `x` the value is."""
     node = value.made_by("strided_slice")
     if node and node.is_plain and node.inputs["x"] is x and node.attr("axes") in ((-1,), (3,)):
-        return range(x.shape[-1])[slice(*node.attrs["starts"], *node.attrs["ends"], *node.attr("strides"))]  # type: ignore[arg-type]
+        return range(x.shape[-1])[slice(*node.attrs["starts"], *node.attrs["ends"], *node.attr("strides"))]
     return None
 
 

@@ -13,19 +13,14 @@ from ..values import MAX_ENTRIES, Extent, Node, Size, Value
 _HOLDERS = ("int64", "int32")
 
 
-def _is_few(value: Value) -> bool:
-    dims: Any = value.dims
-    return dims is not None and not any(isinstance(dim, Size) for dim in dims) and np.prod(dims, 0, float) <= MAX_ENTRIES
-
-
 def _array(value: Value) -> Any:
-    return np.array(value.entries(), object).reshape(value.shape)  # type: ignore[arg-type]
+    return np.array(value.entries(), object).reshape(value.sizes)
 
 
 def _hold_sizes(values: list[Value]) -> bool:
     """Whether all are a few whole numbers, and some are known to follow from shapes."""
     return any(value.elements is not None for value in values) and all(
-        value.dtype in _HOLDERS and _is_few(value) for value in values
+        value.dtype in _HOLDERS and value.is_few for value in values
     )
 
 
@@ -45,7 +40,7 @@ def cast(g: Builder, node: Node) -> Any:
     # No axis is too long for int32, but a bound that means "to the end" may be.
     result = g.emit("cast", x, out_dtype=dtype)
     if all(entry.natural if isinstance(entry, Size) else abs(entry) < 2**31 for entry in x.entries()):
-        result.elements = _array(x)
+        result.elements = x.entries()
     return result
 
 
@@ -55,7 +50,7 @@ def moved(g: Builder, node: Node) -> Value | None:
     steering = {port: node.inputs[port].constant for port in ("index", "condition") if port in node.inputs}
     ports = {port: values for port, values in node.inputs.items() if port not in steering}
     data = node.operands if isinstance(ports.get("x"), list) else list(ports.values())
-    is_new_shape = node.operator.name == "concat" and all(x.dtype == "int64" and _is_few(x) and x.rank == 1 for x in data)
+    is_new_shape = node.operator.name == "concat" and all(x.dtype == "int64" and x.is_few and x.rank == 1 for x in data)
     if not (_hold_sizes(data) or is_new_shape) or any(array is None for array in steering.values()):
         return None
     if not node.is_plain or (call := bound(node)) is None or call.results[0].size > MAX_ENTRIES:
@@ -64,7 +59,7 @@ def moved(g: Builder, node: Node) -> Value | None:
 
     def numbered(value: Value) -> Any:
         table.extend(entries := value.entries())
-        return np.arange(len(table) - len(entries), len(table), dtype=value.dtype).reshape(value.shape)  # type: ignore[arg-type]
+        return np.arange(len(table) - len(entries), len(table), dtype=value.dtype).reshape(value.sizes)
 
     numbers = {port: list(map(numbered, x)) if isinstance(x, list) else numbered(x) for port, x in ports.items()}
     [places] = run_reference(call, numbers | steering).values()

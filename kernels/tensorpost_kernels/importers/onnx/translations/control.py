@@ -115,6 +115,6 @@ def split_to_sequence(g: Builder, x: Value, split: Value | None = None, *, axis:
         bounds = [0, *itertools.accumulate(entries(split))]
     else:
         step = 1 if split is None else split.known("the size of the pieces").item()
-        bounds = [step * turn for turn in range(len(_turns(-(-range(x.shape[axis]).stop // step))) + 1)]  # type: ignore[arg-type]
+        bounds = [step * turn for turn in range(len(_turns(-(-int(x.shape[axis]) // step))) + 1)]
     pieces = [x.cut(axis, start, end) for start, end in itertools.pairwise(bounds)]
     return [pieces if keepdims or split is not None else [piece.squeeze(axis) for piece in pieces]]
