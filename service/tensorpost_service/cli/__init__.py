@@ -1,10 +1,13 @@
 """The command line. Each module gives its `COMMANDS`, and imports what is heavy only when one runs."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
-from . import judging, offline, serve, upload, warm
+from tensorpost_tensors import __version__
+
+from . import judging, offline, profiling, serve, stored, warm
 
 app = typer.Typer(
     help="POST tensors, get results.",
@@ -12,12 +15,27 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tensorpost {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
+
+
 _COMMANDS: list[Callable[..., None]] = [
     *serve.COMMANDS,
     *offline.COMMANDS,
     *judging.COMMANDS,
-    *upload.COMMANDS,
+    *stored.COMMANDS,
+    *profiling.COMMANDS,
     *warm.COMMANDS,
 ]
 for command in _COMMANDS:
