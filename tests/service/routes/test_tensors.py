@@ -1,7 +1,10 @@
 """Versions and housekeeping of stored tensors."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from tensorpost import Client, ProgramBuilder, Ref
 from tests.service import problem
 
 
@@ -41,3 +44,16 @@ def test_a_filter_is_never_ignored(http, line):
     http.put("/v1/tensors/kept", json=[1])
     problem(http.request(method, f"/v1/tensors{rest}"), 422)
     assert http.get("/v1/tensors/kept").is_success
+
+
+def test_steps_on_two_workers_leave_a_pair_that_one_step_wrote(start_server):
+    def step(number):
+        client.run_program("step", {"a": Ref("a"), "b": Ref("b"), "by": number}, store={"a2": "a", "b2": "b"})
+
+    client, p = Client(start_server("--workers", 2).url), ProgramBuilder()
+    a, b, by = (p.placeholder(name, "int64", []) for name in ("a", "b", "by"))
+    client.put_program("step", p.build(a2=a + by, b2=b + by))
+    client.put_tensor("a", 0), client.put_tensor("b", 0)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(step, range(200)))
+    assert client.get_tensor("a") == client.get_tensor("b") > 0
