@@ -9,7 +9,7 @@ from fastapi import APIRouter
 
 from tensorpost_tensors.dims import size
 from tensorpost_tensors.dtypes import EVERY
-from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
+from tensorpost_tensors.errors import InvalidRequest, PreconditionFailed, TensorpostError, quote
 from tensorpost_tensors.literals import Bare
 from tensorpost_tensors.names import subfield, suggest
 from tensorpost_tensors.values import spec_of
@@ -18,7 +18,6 @@ from ..scheduler import warming
 from ..scheduler.ready import ReadyProgram, stored_document
 from ..scheduler.stacking import check_batch
 from ..store import Condition, check_name, etag
-from ..store.versions import PreconditionFailed
 from ..web import replies
 from ..web.bodies import read_request
 from ..web.exchange import Current, Exchange

@@ -4,15 +4,9 @@ import hashlib
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
-from tensorpost_tensors.errors import TensorpostError, quote
+from tensorpost_tensors.errors import PreconditionFailed, quote
 
 VERSION_BYTES = 256
-
-
-class PreconditionFailed(TensorpostError):
-    """An `If-Match` or `If-None-Match` does not hold, and nothing was changed."""
-
-    status, code = 412, "precondition_failed"
 
 
 def version_of(*pieces: bytes | memoryview) -> str:

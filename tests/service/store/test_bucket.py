@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from tensorpost_service.store import Condition, open_store
-from tensorpost_service.store.versions import PreconditionFailed
-from tensorpost_tensors.errors import InvalidRequest, StoreFull, Unavailable
+from tensorpost_tensors.errors import InvalidRequest, PreconditionFailed, StoreFull, Unavailable
 from tests.service.store.conftest import Files
 
 pytestmark = pytest.mark.servers

@@ -15,8 +15,7 @@ import safetensors.numpy
 
 from tensorpost_service.store import Condition, open_store
 from tensorpost_tensors.dtypes import ALL, NARROW, NUMPY
-from tensorpost_service.store.versions import PreconditionFailed
-from tensorpost_tensors.errors import InvalidRequest, NotFound, StoreFull, TensorpostError
+from tensorpost_tensors.errors import InvalidRequest, NotFound, PreconditionFailed, StoreFull, TensorpostError
 from tensorpost_tensors.values import Formatted, Ref
 
 PLENTY = 2**30
@@ -248,7 +247,7 @@ WRITER = """
 import contextlib, sys, numpy as np
 from concurrent.futures import ThreadPoolExecutor
 from tensorpost_service.store import Condition, open_store
-from tensorpost_service.store.versions import PreconditionFailed
+from tensorpost_tensors.errors import PreconditionFailed
 from tensorpost_tensors.errors import StoreFull
 store = open_store(sys.argv[1], 20 * 4096)
 def put(index):
