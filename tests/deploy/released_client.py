@@ -1,6 +1,6 @@
 """What a program written against the first release does. It runs with that release's packages on its path.
 
-    python released_client.py URL STEP...   # each is write, read or call
+python released_client.py URL STEP...   # each is write, read or call
 """
 
 import asyncio
@@ -48,7 +48,10 @@ def call(client):
     assert client.run("neg", {"x": X}, store={"out": "result"})["out"].shape == (2, 3)
     client.delete_tensor("result")
     client.delete_program("model")
-    for failing, kind in [(lambda: client.get_tensor("result"), NotFound), (lambda: client.ops.add(X, X.T), InvalidRequest)]:
+    for failing, kind in [
+        (lambda: client.get_tensor("result"), NotFound),
+        (lambda: client.ops.add(X, X.T), InvalidRequest),
+    ]:
         try:
             failing()
         except kind:

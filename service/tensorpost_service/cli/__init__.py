@@ -7,7 +7,7 @@ import typer
 
 from tensorpost_tensors import __version__
 
-from . import judging, offline, profiling, serve, stored, warm
+from . import inspect, judging, offline, profiling, serve, stored, warm
 
 app = typer.Typer(
     help="POST tensors, get results.",
@@ -35,6 +35,7 @@ _COMMANDS: list[Callable[..., None]] = [
     *offline.COMMANDS,
     *judging.COMMANDS,
     *stored.COMMANDS,
+    *inspect.COMMANDS,
     *profiling.COMMANDS,
     *warm.COMMANDS,
 ]

@@ -18,6 +18,8 @@ from ..scheduler import warming
 from .arguments import IN_PROCESS, read_tensors
 from .tensor_files import bad_file, read_json
 
+_SIDES = ("inputs", "outputs")
+
 Ran = tuple[dict[str, Any], dict[str, Any] | None]
 """A run's outputs, and its profile if it asked for one."""
 
@@ -40,9 +42,6 @@ class Model(NamedTuple):
             return [warming.ones(warming.shapes_at(specs, group)) for group in warming.read_sizes(sizes or "true")]
         except InvalidRequest as error:
             raise InvalidRequest(error.detail, "--sizes", code=error.code) from None
-
-
-_SIDES = ("inputs", "outputs")
 
 
 def is_json(path: Path) -> bool:

@@ -73,7 +73,9 @@ def run(
         Path | None, Option("--out", "-o", help="A .npy, .npz, .safetensors, .json or .bin to write.")
     ] = None,
     backend: BackendName = None,
-    program: Annotated[bool, Option("--program", help="Take the stored program, not the operator of its name.")] = False,
+    program: Annotated[
+        bool, Option("--program", help="Take the stored program, not the operator of its name.")
+    ] = False,
     as_json: AsJson = False,
     url: Url = None,
     api_key: ApiKey = None,

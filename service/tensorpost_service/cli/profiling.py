@@ -33,7 +33,7 @@ def profile(
         if (inputs and sizes) or ";" in sizes:
             raise InvalidRequest("give either inputs, or one group of sizes.", "--sizes")
         opened = models.open_model(engine, model)
-        request = opened.read_request(inputs) if inputs else {"inputs": opened.ones(sizes)[0]}
+        request: Mapping[str, Any] = opened.read_request(inputs) if inputs else {"inputs": opened.ones(sizes)[0]}
         arguments = request["inputs"], backend or request.get("backend", "auto"), request.get("outputs")
         first, *later = (opened.run(*arguments, True)[1] or {} for _ in range(1 + repeat))
         steps = sorted((each["steps"] for each in later), key=_total)[repeat // 2]

@@ -1,7 +1,7 @@
 """The commands for what a server stores: `upload`, `put`, `ls` and `rm`."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,8 +58,10 @@ def put(
         display.print_json(stored)
     else:
         print(f"Stored {name}, version {stored['version']}.")
-        ports = [(side[:-1], *port) for side in ("inputs", "outputs") for port in stored[side].items()]
-        display.print_table(["", "name", "type"], [(side, name, _typed(**spec)) for side, name, spec in ports])
+        rows = [
+            (side[:-1], port, _typed(spec)) for side in ("inputs", "outputs") for port, spec in stored[side].items()
+        ]
+        display.print_table(["", "name", "type"], rows)
 
 
 def ls(
@@ -74,16 +76,16 @@ def ls(
     from . import display
 
     with open_engine(url or _LOCAL, api_key) as client:
-        programs, tensors = client.describe_programs(prefix), client.list_tensors(prefix)
+        programs = client.describe_programs(prefix)
+        tensors = [{"ref": ref.name, "dtype": ref.dtype, "shape": ref.shape} for ref in client.list_tensors(prefix)]
         if as_json:
-            refs = [{"ref": ref.name, "dtype": ref.dtype, "shape": ref.shape} for ref in tensors]
-            display.print_json({"programs": programs, "tensors": refs})
+            display.print_json({"programs": programs, "tensors": tensors})
             return
         if programs:
             rows = [(each["name"], decimal(each["bytes"]), each["modified"], each["version"]) for each in programs]
             display.print_table(["program", "size", "stored", "version"], rows)
         if tensors:
-            display.print_table(["tensor", "type"], [(ref.name, _typed(ref.dtype, ref.shape)) for ref in tensors])
+            display.print_table(["tensor", "type"], [(each["ref"], _typed(each)) for each in tensors])
         print(f"{_counted(len(programs), 'program')} and {_counted(len(tensors), 'tensor')}.")
 
 
@@ -110,10 +112,9 @@ def rm(
 
 
 def _kind_of(client: Any, name: str, program: bool | None) -> str:
-    kinds = {"program": program is not False, "tensor": program is not True}
-    listings = {"program": client.list_programs, "tensor": lambda name: [ref.name for ref in client.list_tensors(name)]}
-    wanted = [kind for kind in kinds if kinds[kind]]
-    found = [kind for kind in wanted if name in listings[kind](name)]
+    wanted = ["tensor", "program"] if program is None else ["program" if program else "tensor"]
+    stored = {"program": client.list_programs(name), "tensor": [ref.name for ref in client.list_tensors(name)]}
+    found = [kind for kind in wanted if name in stored[kind]]
     if not found:
         raise NotFound(f"no {' or '.join(wanted)} is stored as {name!r}, so nothing was deleted.")
     if len(found) > 1:
@@ -121,11 +122,11 @@ def _kind_of(client: Any, name: str, program: bool | None) -> str:
     return found[0]
 
 
-def _typed(dtype: str | None, shape: Any, format: str | None = None) -> str:
-    if dtype is None:
-        return "damaged"
-    dims = "any shape" if shape is None else f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
-    return f"{dtype} {dims}" + (f" in {format}" if format else "")
+def _typed(spec: Mapping[str, Any]) -> str:
+    """A damaged file has no dtype, and neither has an output whose rank depends on the data."""
+    if spec["dtype"] is None:
+        return "unknown"
+    return f"{spec['dtype']} [{', '.join('?' if dim is None else str(dim) for dim in spec['shape'])}]"
 
 
 def _counted(count: int, noun: str) -> str:

@@ -170,7 +170,7 @@ def _reading(what: object) -> Iterator[None]:
 
 
 def _from_json(document: Any) -> Any:
-    """A tensor, or tensors by name, or a request. What `--json` prints and the server replies is read as its outputs."""
+    """A tensor, tensors by name, or a request. A reply, or what `--json` printed, stands for its outputs."""
     if not isinstance(document, dict):
         return document
     parts = {key.lower(): part for key, part in document.items()}

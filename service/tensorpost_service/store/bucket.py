@@ -39,7 +39,7 @@ class Bucket:
     cache_bytes = 1024**3
 
     def __init__(self, url: str, max_bytes: int) -> None:
-        # Small requests give up soon, so that a bucket that hangs is reported promptly. Transfers are worth waiting for.
+        # Small requests give up soon, so a bucket that hangs is reported promptly. Transfers are worth waiting for.
         self._prompt = _connect(url, {"timeout": "2s"}, retries=2, seconds=3)
         self._patient = _connect(url, {"timeout": "1h", "read_timeout": "60s"}, retries=5, seconds=120)
         self._ledger = Ledger(self._prompt, self._patient, max_bytes, self._charges)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tensorpost_service.store import open_store
-from tensorpost_tensors.errors import InvalidRequest, StoreFull, NotFound
+from tensorpost_tensors.errors import InvalidRequest, NotFound, StoreFull
 
 PLENTY = 2**30
 
