@@ -97,6 +97,7 @@ NUMPY: dict[DType, np.dtype[Any]] = {name: row.numpy for name, row in TABLE.item
 NAMES: dict[np.dtype[Any], DType] = {dtype: name for name, dtype in NUMPY.items()}
 LIMITS: dict[DType, tuple[Any, Any]] = {name: row.limits for name, row in TABLE.items()}
 
+_CONVERTED_AT_ONCE = 32_768  # so that the steps in between stay small, and in the cache
 _SPELLINGS: dict[str, DType] = {
     fold(spelling): name
     for name, row in TABLE.items()
@@ -154,6 +155,13 @@ def convert(array: Array, dtype: DType, *, saturate: bool = True, round_mode: Ro
     """`array` as `dtype`, by the rules of the `cast` operator. It is not copied if it has that dtype already."""
     if NAMES[array.dtype] == dtype:
         return array
+    is_one_step = dtype in ("float64", "float32") or (dtype in HALVES and array.dtype == np.float32)
+    if array.size > _CONVERTED_AT_ONCE and not is_one_step:
+        flat, result = array.reshape(-1), np.empty(array.size, NUMPY[dtype])
+        for start in range(0, flat.size, _CONVERTED_AT_ONCE):
+            part = slice(start, start + _CONVERTED_AT_ONCE)
+            result[part] = convert(flat[part], dtype, saturate=saturate, round_mode=round_mode)
+        return result.reshape(array.shape)
     with np.errstate(all="ignore"):
         array, target = widen(array), NUMPY[dtype]
         if array.dtype.kind == "f" and TABLE[dtype].kind in ("int", "uint"):

@@ -4,12 +4,16 @@ import numpy as np
 
 from tensorpost_tensors.dtypes import FLOATS, HALVES, NUMPY, DType
 
+from ..operators.scales import FLOAT_CODES
 from ..runtime.machine import cpu
+from . import narrow_floats
 from .ir import Value, compute, larger, llvm_type, select, smaller
 
 
 def widen(value: Value) -> Value:
-    """16-bit floats as float32. Anything else stays as it is."""
+    """Shorter floats as float32. Anything else stays as it is."""
+    if value.dtype in FLOAT_CODES:
+        return narrow_floats.to_float32(value)
     if value.dtype == "bfloat16":
         return (value.changed("zext", "uint32") << 16).view("float32")
     return _from_float16(value) if value.dtype == "float16" else value
@@ -21,6 +25,8 @@ def cast(value: Value, dtype: DType) -> Value:
     value = widen(value)
     if dtype == "bool":
         return value.differs(0)
+    if dtype in FLOAT_CODES:
+        return narrow_floats.from_float32(_to_float32_rounded_to_odd(value), dtype)
     if dtype in HALVES:
         single = _to_float32_rounded_to_odd(value)
         return _to_bfloat16(single) if dtype == "bfloat16" else _to_float16(single)
@@ -46,7 +52,7 @@ def _saturate(value: Value, dtype: DType) -> Value:
 
 
 def _to_float32_rounded_to_odd(value: Value) -> Value:
-    """An odd last bit records that the value was inexact, so rounding again to 16 bits is as good as rounding once."""
+    """An odd last bit records that the value was inexact, so rounding again to fewer bits is as good as rounding once."""
     if value.dtype == "float32" or NUMPY[value.dtype].itemsize < 4:
         return cast(value, "float32")
     if value.dtype in ("int64", "uint64"):

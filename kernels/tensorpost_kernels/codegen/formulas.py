@@ -13,7 +13,7 @@ from tensorpost_tensors.dtypes import NUMPY
 from .. import operators as _operators  # noqa: F401
 from ..core.declaration import Operator, Rule
 from ..core.registry import OPERATORS
-from . import functions
+from . import functions, quantization
 from .casts import cast
 from .ir import Value, alike, compute, intrinsic, larger, multiply_add, select, smaller
 
@@ -169,6 +169,8 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     "quant": lambda x, input_scale, input_offset: to_int8(x * input_scale + input_offset),
     "quant_per_channel": lambda x, scale, offset: to_int8(_shifted(x / scale, offset)),
     "dequant_per_channel": _dequantize,
+    "quantize_linear": quantization.quantize,
+    "dequantize_linear": quantization.dequantize,
 }
 
 FORMULAS: dict[Operator, Rule] = {OPERATORS[name]: Rule(formula) for name, formula in _BY_NAME.items()}

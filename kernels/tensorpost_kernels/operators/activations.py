@@ -11,10 +11,10 @@ from ..core.accuracy import EXACT_BUT_ZEROS, Bound, Chip, smallest_normal
 from ..core.draws import Draw
 from ..core.registry import operator
 from ..core.shapes import require_shape
+from .transcendental import of_each
 from .types import Float, wide
 
 _LOGISTIC_IS_ONE, _GELU_GATE_IS_ONE = 40, 8  # from here on, even in float64
-_ERFC_CHUNK = 16_384  # other threads get the interpreter between chunks
 
 
 def _logistic(x: Array) -> Array:
@@ -22,12 +22,9 @@ def _logistic(x: Array) -> Array:
     return np.asarray(np.where(x < 0, small, 1) / (1 + small))
 
 
-def _erfc(x: Array) -> Array:
-    """NumPy has none, so the C library's is mapped over the elements."""
-    flat, result = x.reshape(-1), np.empty(x.size)
-    for start in range(0, x.size, _ERFC_CHUNK):
-        result[start : start + _ERFC_CHUNK] = list(map(math.erfc, flat[start : start + _ERFC_CHUNK].tolist()))
-    return result.reshape(x.shape)
+def _normal_cdf(x: Array) -> Array:
+    """By erfc, because 1 + erf cancels for negative x."""
+    return of_each(math.erfc, np.asarray(-x * math.sqrt(0.5))) / 2
 
 
 @operator(aliases=["paddle.relu"], accuracy=EXACT_BUT_ZEROS, example={"x": [-1.0, 0, 2]})
@@ -94,10 +91,9 @@ def gelu(x: Float, *, approximate: bool = False) -> Float:
     Minus infinity gives NaN, as in PyTorch.
     """
     x = wide(x)
-    # Both forms are rearranged, because 1 + erf and 1 + tanh cancel for negative x.
-    if approximate:
+    if approximate:  # rearranged, because 1 + tanh cancels for negative x
         return np.asarray(x * _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)))
-    return np.asarray(x * (_erfc(np.asarray(-x * math.sqrt(0.5))) / 2))
+    return np.asarray(x * _normal_cdf(x))
 
 
 @gelu.accuracy
@@ -136,7 +132,7 @@ def gelu_grad(x: Float, out_grad: Float, *, approximate: bool = False) -> Float:
         gate = _logistic(inner)
         density = gate * _logistic(-inner) * math.sqrt(8 / math.pi) * (1 + 3 * 0.044715 * x * x)
     else:
-        gate, density = _erfc(np.asarray(-x * math.sqrt(0.5))) / 2, np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+        gate, density = _normal_cdf(x), np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
     return np.asarray(out_grad * (gate + x * density))
 
 

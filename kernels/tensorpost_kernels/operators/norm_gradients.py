@@ -12,7 +12,8 @@ from ..core.declaration import Derived
 from ..core.draws import Draw
 from ..core.registry import operator
 from ..core.shapes import require_shape
-from .norm import Normalised, draw_group, group_rows, layer_norm_shapes, rms_norm_shape
+from .norm import draw_group, group_rows, layer_norm_shapes, rms_norm_shape
+from .normalised import Normalised
 from .types import Float, Parameter
 
 ScaleGrad = Annotated[Array, Derived(lambda x, scale: scale or x)]

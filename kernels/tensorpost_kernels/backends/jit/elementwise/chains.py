@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorpost_kernels.codegen import quantization
 from tensorpost_kernels.codegen.expressions import Chain, Expression
 from tensorpost_kernels.codegen.formulas import FORMULAS
 from tensorpost_kernels.codegen.ir import Value, larger, loop, smaller, unravel
 from tensorpost_kernels.codegen.vectors import LANES, STREAMING_BYTES, Pointer, finish_streaming, vectors
 from tensorpost_kernels.core.binding import Call, each
 from tensorpost_kernels.core.shapes import with_rank
+from tensorpost_kernels.operators.scales import FLOAT_CODES
 from tensorpost_tensors.dims import sizes
-from tensorpost_tensors.dtypes import FLOATS, HALVES, NUMPY, Array
+from tensorpost_tensors.dtypes import ALL, FLOATS, HALVES, NUMPY, Array
 
 from ..backend import too_small
 from ..groups import Group, Values, group_kernel
@@ -58,10 +60,10 @@ def _declines(call: Call) -> str | None:
         return "it takes only a dense gradient, without multi_precision"
     if call.operator.name == "pow" and call.inputs["x"].dtype not in FLOATS:
         return "it takes only floats"
-    return None
+    return quantization.declined(call)
 
 
-@group_kernel(*FORMULAS, declines=_declines, declines_auto=too_small)
+@group_kernel(*FORMULAS, dtypes=ALL + FLOAT_CODES, declines=_declines, declines_auto=too_small)
 def _build(group: Group, values: Values) -> Values:
     chain, results = Chain(values), group.gives
     for link in group.links:
@@ -104,7 +106,7 @@ def _map(
 ) -> None:
     """A task is `height` short rows or a part of a long one. `moving` tells which operands change along a row."""
     dtypes = [pointer.dtype for pointer in inputs] + [step.dtype for step in expression.steps]
-    widest = max(4 if dtype in HALVES else NUMPY[dtype].itemsize for dtype in dtypes)
+    widest = max(4 if dtype in HALVES + FLOAT_CODES else NUMPY[dtype].itemsize for dtype in dtypes)
     lanes = 2 * LANES * 4 // widest  # two registers at a time hide the latency of long formulas
     band, part = unravel(task.number, [ceil_div(length, _TASK_ELEMENTS)])
     first_row, end_row = band * height, smaller((band + 1) * height, row_count)

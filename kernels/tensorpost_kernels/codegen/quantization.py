@@ -1,6 +1,7 @@
-"""The formulas of `quantize_linear` and `dequantize_linear`, for integers of 8 bits or more."""
+"""The formulas of `quantize_linear` and `dequantize_linear`, and the conversions that have no formula."""
 
 from ..core.binding import Call
+from ..operators.scales import FLOAT_CODES
 from .casts import cast
 from .ir import Value, intrinsic
 
@@ -18,9 +19,14 @@ def dequantize(x: Value, scale: Value, zero_point: Value | None) -> Value:
 
 
 def declined(call: Call) -> str | None:
-    """Why these formulas do not serve a call of one of the two operators."""
-    if call.attrs["block_size"]:
+    """Why no formula serves a call, if it is a cast or one of these two."""
+    name, attrs, to_codes = call.operator.name, call.attrs, call.results[0].dtype in FLOAT_CODES
+    if attrs.get("block_size"):
         return "it takes no block_size"
-    if call.attrs["out_dtype"] == "float64" and call.inputs["scale"].dtype != "float64":
+    if to_codes and name == "quantize_linear":
+        return "it quantises only to integers"
+    if to_codes and not attrs.get("saturate", True):
+        return "it always saturates"
+    if name == "dequantize_linear" and attrs["out_dtype"] == "float64" and call.inputs["scale"].dtype != "float64":
         return "it gives float64 only from a float64 scale"
     return None
