@@ -8,13 +8,18 @@ import asyncio
 import itertools
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import platformdirs
+from examples.export_decoder import export
 from huggingface_hub import hf_hub_download
 
+import tensorpost_kernels
 from benchmarks import KEEP_FREED_MEMORY
 from benchmarks.load import BUDGET, Finding, growth, main, outcome, timed, together
 from benchmarks.wire import MIB
@@ -26,6 +31,7 @@ Inputs = Mapping[str, Array]
 
 CALLERS = 32
 ROUNDS = 5
+DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OUTPUT = "last_hidden_state"
 
 
@@ -141,6 +147,49 @@ def burst() -> Iterator[Finding]:
         )
 
 
+def _greedy_loop(run: Callable[[dict[str, Array]], Array], empty_cache: Inputs) -> Iterator[int]:
+    """`run` takes a step's inputs and gives its logits. It must keep the cache itself, after the first step."""
+    tokens, seen, cache = np.arange(100, 116)[None], 0, empty_cache
+    while True:
+        positions, seen = seen + np.arange(tokens.shape[1])[None], seen + tokens.shape[1]
+        mask = np.ones((1, seen), np.int64)
+        logits = run({"input_ids": tokens, "position_ids": positions, "attention_mask": mask, **cache})
+        tokens, cache = logits[:, -1:].argmax(-1), {}
+        yield int(tokens.item())
+
+
+def generation() -> Iterator[Finding]:
+    path = platformdirs.user_cache_path("tensorpost", ensure_exists=True) / "benchmark-decoder.onnx"
+    if not path.exists():
+        export(DECODER, path)
+    with tensorpost_server() as server, Client(server.url) as client:
+        inputs, model = client.put_program("decoder", path)["inputs"], tensorpost_kernels.compile(path)
+        carry = {name.replace("past_key_values", "present"): name for name in inputs if name.startswith("past")}
+        shapes = {name: inputs[name]["shape"] for name in carry.values()}
+        empty = {name: np.empty((1, heads, 0, width), np.float32) for name, (_, heads, _, width) in shapes.items()}
+        sequence, cache = client.sequence("decoder", carry), dict[str, Array]()
+
+        def in_process(step: dict[str, Array]) -> Array:
+            results = model(cache | step)
+            cache.update({name: results[output] for output, name in carry.items()})
+            return np.asarray(results["logits"])
+
+        runs = {"http": lambda step: sequence.run(step)["logits"], "local": in_process}
+        loops, tokens = (
+            {name: _greedy_loop(run, empty) for name, run in runs.items()},
+            defaultdict[str, list[int]](list),
+        )
+        ms = medians({name: partial(_extend, tokens[name], loop, 8) for name, loop in loops.items()}, 16)
+    ratio, same = ms["http"] / ms["local"], tokens["http"] == tokens["local"]
+    measured = f"{ms['http'] / 8:.1f} ms a token, {ratio:.2f} times the same loop in process; "
+    measured += "the same tokens" if same else "other tokens"
+    yield Finding("SmolLM2-135M generating 128 tokens over HTTP, with `state`", measured, ratio <= 1.15 and same)
+
+
+def _extend(tokens: list[int], loop: Iterator[int], count: int) -> None:
+    tokens.extend(itertools.islice(loop, count))
+
+
 def small_budget() -> Iterator[Finding]:
     with tensorpost_server("--max-memory", "1GiB") as small, tensorpost_server("--max-memory", "1TiB") as free:
         inputs, clients = sentences(range(5, 129, 8)), {"small": Client(small.url), "free": Client(free.url)}
@@ -180,7 +229,7 @@ def abandoned_sequences() -> Iterator[Finding]:
     p = ProgramBuilder()
     x, past = p.placeholder("x", "float32", ["new"]), p.placeholder("past", "float32", ["old"])
     with tensorpost_server("--max-memory", str(BUDGET)) as server, Client(server.url, retries=0) as client:
-        client.put_program("cache", p.build(present=p.ops.concat([past, x])), warm=True)
+        client.put_program("cache", p.build(present=p.ops.concat([past, x])), warm={"new": 1})
 
         def abandon() -> None:
             for count in np.random.default_rng(0).integers(1, MIB, 1000):
@@ -190,7 +239,7 @@ def abandoned_sequences() -> Iterator[Finding]:
         yield _within_budget("1,000 abandoned sequences, with 2 GiB of state in all", growth(server, abandon))
 
 
-SCENARIOS = [batching, mixed_lengths, lone_call, burst, abandoned_sequences, small_budget, image_sizes]
+SCENARIOS = [batching, mixed_lengths, lone_call, burst, generation, abandoned_sequences, small_budget, image_sizes]
 
 if __name__ == "__main__":
     main(SCENARIOS, __doc__, "production.md")

@@ -43,13 +43,14 @@ def _is_model(start: Body) -> bool:
 
 async def read_program(exchange: Exchange, document: object, *, to_store: bool = False) -> Reading:
     """The program in a document, whose constants may be refs."""
-    nbytes = 0
+    nbytes, nodes = 0, None
     if isinstance(document, dict):
+        nodes = len(document["nodes"]) if isinstance(document.get("nodes"), list) else None
         document = dict(document)
         for key in [key for key in document if fold(key) == "constants"]:
             document[key] = await read_constants(exchange, document[key], to_store=to_store)
             nbytes += converted_bytes(document[key])
-    return _made(exchange, lambda: document, nbytes)
+    return _made(exchange, lambda: document, nbytes, nodes)
 
 
 def from_stored(exchange: Exchange, document: dict[str, Any]) -> Reading:
@@ -78,10 +79,12 @@ def converted_bytes(constants: dict[str, Any]) -> int:
 
 
 @contextlib.asynccontextmanager
-async def _made(exchange: Exchange, document: Callable[[], object], nbytes: int) -> AsyncIterator[ReadyProgram]:
+async def _made(
+    exchange: Exchange, document: Callable[[], object], nbytes: int, nodes: int | None = None
+) -> AsyncIterator[ReadyProgram]:
     """`nbytes` are reserved while the program is made. From then on it counts by what it holds."""
     worker = exchange.worker
-    ready = await exchange.plan(partial(_ready, document), nbytes)
+    ready = await exchange.plan(partial(_ready, document), nbytes, nodes=nodes)
     del document  # and with it the bytes of a model's file
     worker.programs.weigh(ready)
     with worker.programs.using(ready, exchange.claim):

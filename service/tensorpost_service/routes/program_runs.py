@@ -27,7 +27,9 @@ async def stored_program(exchange: Exchange, name: str) -> AsyncIterator[ReadyPr
     if (ready := await _find(exchange, name)) is None:
         async with exchange.passing(programs.loading(name)):
             if (ready := await _find(exchange, name)) is None:
-                programs.add(ready := await exchange.plan(partial(ReadyProgram.load, exchange.worker.store, name)))
+                document, version = await on_store(exchange, partial(exchange.worker.store.read_program, name))
+                load = partial(ReadyProgram.load, name, document, version)
+                programs.add(ready := await exchange.plan(load, nodes=len(document["nodes"])))
         exchange.lap("load")
     exchange.op, exchange.program = "program", programs.label(name)
     with programs.using(ready, exchange.claim):
@@ -47,7 +49,7 @@ async def _find(exchange: Exchange, name: str) -> ReadyProgram | None:
 async def describe_program(exchange: Exchange, ready: ReadyProgram) -> dict[str, Any]:
     if ready.description is None:
         async with exchange.passing(ready.planners):
-            ready.description = ready.description or await exchange.plan(ready.describe)
+            ready.description = ready.description or await exchange.plan(ready.describe, nodes=ready.nodes)
     return ready.description
 
 
@@ -82,7 +84,7 @@ async def _run(exchange: Exchange, ready: ReadyProgram, run: Run) -> Values:
     else:
         programs.plan_misses += 1
         async with exchange.passing(ready.planners):
-            job = await exchange.plan(partial(prepare, tensors))
+            job = await exchange.plan(partial(prepare, tensors), nodes=ready.nodes)
     if job.is_whole:
         run.check(job.outputs)
     if ready.batch and sizes.get(ready.batch) and not run.profile and _may_join(job):

@@ -112,6 +112,7 @@ async def _store(
     worker = exchange.worker
     async with reading as ready:
         worker.admission.release_received(exchange.claim, min(ready.nbytes, exchange.claim.received))  # counted twice
+        ready.batch = batch
         description = await describe_program(exchange, ready)
         if batch:
             check_batch(description, batch)
@@ -120,7 +121,7 @@ async def _store(
         version = await on_store(exchange, partial(worker.store.put_program, name, document, condition))
         if not worker.programs.find(name, version):
             worker.programs.drop(name, "replaced")
-        ready.name, ready.version, ready.batch = name, version, batch
+        ready.name, ready.version = name, version
         return await _described(exchange, ready)
 
 

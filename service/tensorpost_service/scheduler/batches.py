@@ -9,7 +9,7 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-from tensorpost_kernels.runtime.jobs import Cancelled, Job, watched
+from tensorpost_kernels.runtime.jobs import Cancelled, Job, finish, watched
 from tensorpost_tensors.errors import TensorpostError
 
 from . import stacking
@@ -86,7 +86,7 @@ class Batcher:
                 count = min(count // 2, len(line))
             if count <= 1:
                 first.started_at = time.perf_counter()
-                first.result = await lane.run(partial(first.job.run, first.left.done))
+                first.result = await lane.run(partial(finish, first.job, first.left.done))
         admission.release_work(first.claim, first.claim.working - (0 if first.result is None else result_bytes))
 
     async def _try_together(self, lane: Lane, line: list[Call], count: int) -> bool:
@@ -118,7 +118,7 @@ class Batcher:
             return
         for call in calls:
             call.started_at = time.perf_counter()
-        results = await lane.run(lambda: stacking.unstack(job.run(partial(_all_left, calls)), axes, rows))
+        results = await lane.run(lambda: stacking.unstack(finish(job, partial(_all_left, calls)), axes, rows))
         self.batches += 1
         self.batched_calls += len(calls)
         first.result = results[0]

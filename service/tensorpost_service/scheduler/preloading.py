@@ -37,9 +37,11 @@ def put_models(settings: Settings) -> None:
 
 def load_models(settings: Settings, store: Store, programs: ReadyPrograms) -> None:
     for name in settings.model_files:
-        ready = ReadyProgram.load(store, name)
-        if warnings := programs.memory_report(ready.describe())["warnings"]:
-            logging.getLogger("tensorpost").warning("--model %s: %s", name, " ".join(warnings))
+        ready = ReadyProgram.load(name, *store.read_program(name))
+        report = programs.memory_report(ready.describe())
+        for warning in report["warnings"]:
+            logging.getLogger("tensorpost").warning("--model %s: %s", name, warning)
+        if not report["memory"]["stays_ready"]:
             continue
         placeholders = ready.program.graph.placeholders
         for sizes in warming.read_sizes(settings.warm or ""):

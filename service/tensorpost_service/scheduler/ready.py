@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -35,7 +36,7 @@ class ReadyProgram(Resident):
 
     def __init__(self, program: Program, name: str = "", version: str = "", batch: str | None = None) -> None:
         self.program, self.name, self.version, self.batch = program, name, version, batch
-        self.batch_axes = stacking.input_axes(program.graph.placeholders, batch) if batch else {}
+        self.nodes = len(program.graph.nodes)
         self.description: dict[str, Any] | None = None
         self.unpacked_bytes = 0
         """What its first run will add to it."""
@@ -45,20 +46,25 @@ class ReadyProgram(Resident):
         self.home: ReadyPrograms | None = None
 
     @classmethod
-    def load(cls, store: Store, name: str) -> "ReadyProgram":
-        """It may block."""
-        document, version = store.read_program(name)
+    def load(cls, name: str, document: dict[str, Any], version: str) -> "ReadyProgram":
+        """From what the store has. It may take long."""
         batch = document.pop("batch", None)
         ready = cls(program := Program(document), name, version, batch)
         ready.unpacked_bytes = program.ready_bytes - program.nbytes
         return ready
 
+    @cached_property
+    def batch_axes(self) -> stacking.Axes:
+        return stacking.input_axes(self.program.graph.placeholders, self.batch) if self.batch else {}
+
     def describe(self) -> dict[str, Any]:
         """Its inputs, its outputs and its plan, and the bytes that it holds once it is ready. It may take long."""
-        return self.program.describe() | {"memory": {"bytes": _LEAST_BYTES + self.program.ready_bytes}}
+        warnings = stacking.mixing_warnings(self.program.graph, self.batch) if self.batch else []
+        memory = {"bytes": _LEAST_BYTES + self.program.ready_bytes}
+        return self.program.describe() | {"memory": memory, "warnings": warnings}
 
     def measure(self) -> int:
-        self.spare_bytes = self.program._schedules.weight
+        self.spare_bytes = self.program.plan_bytes
         return _LEAST_BYTES + self.program.nbytes
 
     def trim(self, nbytes: int) -> int:
@@ -114,7 +120,7 @@ class ReadyPrograms:
             "So it cannot stay ready, and its runs will be refused. Raise --max-memory, or use fewer --workers."
         )
         report = {"bytes": nbytes, "limit": limit, "stays_ready": nbytes < limit}
-        return {"memory": report, "warnings": [] if nbytes < limit else [warning]}
+        return {"memory": report, "warnings": description["warnings"] + [warning] * (nbytes >= limit)}
 
     def make_room(self) -> None:
         """Get back within the budget, for programs that were made ready by no request."""
@@ -143,7 +149,7 @@ class ReadyPrograms:
 
     def weigh(self, ready: ReadyProgram) -> None:
         """Count what a program holds now, once it has dropped the plans that are past its share."""
-        excess = ready.program._schedules.weight - self._max_plan_bytes
+        excess = ready.program.plan_bytes - self._max_plan_bytes
         self._kept.touch(ready, ready.trim(excess) if excess > 0 else ready.measure())
 
     @contextlib.contextmanager

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorpost_tensors.dims import Spec
+from tensorpost_kernels.operators import sizes
+from tensorpost_kernels.programs.graph import Graph
+from tensorpost_tensors.dims import Spec, Symbol
 from tensorpost_tensors.dtypes import Array
 from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.names import suggest
@@ -38,6 +40,22 @@ def check_batch(description: Mapping[str, Any], batch: str) -> None:
                 "told apart in it. Put the program without a batch dimension.",
                 "batch",
             )
+
+
+def mixing_warnings(graph: Graph, batch: str) -> list[str]:
+    """A warning of the first node that turns all rows into one result. Mixing that keeps the shape cannot be seen."""
+    for node in graph.nodes:
+        reads, writes = (
+            [graph.specs[name].shape for name in names if name in graph.specs] for names in (node.reads, node.writes)
+        )
+        if node.operator is not sizes.shape and any(Symbol(batch) in shape for shape in reads):
+            if any(all(isinstance(dim, int) or dim.name not in (None, batch) for dim in shape) for shape in writes):
+                return [
+                    f"nodes[{node.index}] ({node.name or node.operator.name}) takes one result from all rows along "
+                    f"{quote(batch)}, as dynamic quantisation does. In a batch, a caller's outputs would depend on the "
+                    "other callers' inputs. To avoid that, put the program without a batch dimension."
+                ]
+    return []
 
 
 def likeness(tensors: Mapping[str, Any], axes: Axes) -> Hashable:

@@ -1,5 +1,6 @@
 """Running the application on uvicorn: the socket, the workers, and a shutdown that loses nothing."""
 
+import asyncio
 import contextlib
 import ctypes
 import gc
@@ -36,6 +37,7 @@ from .supervisor import Supervisor
 _BACKLOG = 2048
 _TICKS_TO_IDLE = 100  # ten seconds
 _SWITCH_SECONDS = 0.0002  # how long the event loop may have to wait for the GIL
+_HAS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def serve(settings: Settings) -> None:
@@ -69,7 +71,7 @@ def _allow_more_files() -> None:
 
 def _return_freed_memory() -> None:
     """Left alone, glibc keeps each thread's freed temporaries, and they add up to more than the budget."""
-    if platform.libc_ver()[0] == "glibc":
+    if _HAS_GLIBC:
         trim_threshold, mmap_threshold, arena_max = -1, -3, -8
         for option, value in {trim_threshold: 8 * 2**20, mmap_threshold: 2 * 2**20, arena_max: 2}.items():
             ctypes.CDLL(None).mallopt(option, value)
@@ -91,7 +93,7 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self.worker = worker
         self.closes_at = 0.0
-        self.calls_seen = 0
+        self.calls_seen = self.changes_seen = 0
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if not self.worker.draining:
@@ -104,6 +106,10 @@ class _Server(uvicorn.Server):
         await super().on_tick(counter)
         self.worker.metrics.sample()
         self.worker.programs.watch()
+        changes = self.worker.programs.loads.total() + self.worker.programs.drops.total()
+        if changes != self.changes_seen and _HAS_GLIBC:  # a program's many arrays leave holes all over the heap
+            self.changes_seen = changes
+            await asyncio.to_thread(ctypes.CDLL(None).malloc_trim, 0)
         if counter % _TICKS_TO_IDLE == 0:
             if self.calls_seen == self.worker.calls_run:
                 buffers.release_idle()

@@ -21,6 +21,7 @@ from ..worker import Worker
 
 T = TypeVar("T")
 
+_FEW_NODES = 32
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 
 
@@ -75,9 +76,14 @@ class Exchange:
             return work()
         return await (self.plan(work) if self.is_light else self.on(self.worker.admission.parsing, self._watched(work)))
 
-    async def plan(self, work: Callable[[], T], nbytes: int = 0) -> T:
-        """Do work that runs no kernel but may take long, and that stops at a `checkpoint` if the caller leaves."""
-        return await self.on(self.worker.admission.planning, self._watched(work), nbytes)
+    async def plan(self, work: Callable[[], T], nbytes: int = 0, *, nodes: int | None = None) -> T:
+        """Do work that runs no kernel but may take long, and that stops at a `checkpoint` if the caller leaves.
+
+        If it is for a program of few `nodes`, it does not wait behind the work for large ones.
+        """
+        admission = self.worker.admission
+        is_small = nodes is not None and nodes <= _FEW_NODES and not nbytes
+        return await self.on(admission.small if is_small else admission.planning, self._watched(work), nbytes)
 
     def _watched(self, work: Callable[[], T]) -> Callable[[], T]:
         return partial(watched(work), self.left.done)
@@ -133,7 +139,7 @@ class Exchange:
             self.lap("run")
         return cast(T, result)
 
-    def _start(self, job: Job[T]) -> T:
+    def _start(self, job: Job[T]) -> T | Job[T]:
         self.lap("queue")
         return job.run(self.left.done)
 

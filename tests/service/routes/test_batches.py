@@ -140,3 +140,11 @@ def test_a_dimension_that_cannot_be_batched_is_refused(http, batch, last, hint):
     refusal = problem(http.put("/v1/programs/unbatched", content=pack(program), params={"batch": batch}), 422)
     assert refusal["field"] == "batch" and hint in refusal["detail"]
     problem(http.get("/v1/programs/unbatched"), 404)
+
+
+def test_a_put_warns_of_a_node_that_mixes_rows(http):
+    nodes = [node("reduce_max", "peak", {"reduce_all": True}, x="y"), node("realdiv", "z", x="y", y="peak")]
+    scaled = EMBED | {"nodes": EMBED["nodes"] + nodes, "outputs": ["z"]}
+    [warning] = put(http, "scaled", scaled, batch="batch")["warnings"]
+    assert "nodes[4] (reduce_max)" in warning
+    assert put(http, "scaled", scaled)["warnings"] == put(http, "scaled", EMBED, batch="batch")["warnings"] == []
