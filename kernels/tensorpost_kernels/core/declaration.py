@@ -18,6 +18,7 @@ from tensorpost_tensors.names import Names
 
 from .accuracy import Accuracy
 from .attributes import REQUIRED, Attribute
+from .disturbance import Steps
 
 T = TypeVar("T")
 Lazy = Callable[[], T]
@@ -125,7 +126,7 @@ class Operator:
         self.format_attribute = format_attribute
         self.shape_rule: Rule | None = None
         self.work_rule: Rule | None = None
-        self.accuracy_rule: Accuracy | Rule | None = accuracy
+        self.accuracy_rule: Accuracy | Rule | Steps | None = accuracy
         self.case_hint: Callable[..., object] | None = None
 
         hints = get_type_hints(reference, include_extras=True)

@@ -1,7 +1,7 @@
 """What an operator's case hint is written with. A hint chooses shapes and attributes; data comes later."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -19,10 +19,14 @@ T = TypeVar("T")
 Sizes = tuple[int, ...]
 Fill = Callable[[np.random.Generator, Sizes, Mapping[str, Any]], Array]
 """Makes an input's values, from its shape and the inputs drawn before it."""
+Edge = Literal["empty", "0-d", "long", "big"]
+"""What a case aims at. A long one has long axes where the operator works, and a big one has many elements."""
 Values = Literal["any", "finite", "positive", "often zero"] | Fill
 
 _AROUND_VECTORS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 255, 257, 1025)
 _MOST_ELEMENTS = 4096
+_LONG = (4099, 4133, 5003, 8209)  # past the largest blocks that kernels take whole
+_LEAST_WORKING_AXIS = 129
 _USUAL: dict[str, tuple[Any, ...]] = {
     "bool": (False, True),
     "int": (0, 1, 2, -3),
@@ -66,8 +70,9 @@ class Draw:
     fixed_shapes: Mapping[str, Any]
     varies: Callable[[str], bool]
     ranks: Sequence[int]
-    edge: Literal["empty", "0-d"] | None
+    edge: Edge | None
     inputs: dict[str, Any] = field(default_factory=dict)
+    always: Collection[str] = ()
 
     def pick(self, *options: T) -> T:
         """One of the options."""
@@ -78,7 +83,13 @@ class Draw:
         return int(self.decks.rng.integers(low, max(low, high) + 1))
 
     def size(self, most: int = 257) -> int:
-        """A size at or beside a vector width."""
+        """A size at or beside a vector width. In a long or a big case it may be far more than `most`."""
+        if self.edge == "long" and most >= _LEAST_WORKING_AXIS:
+            return self.pick(*_LONG)
+        if self.edge == "long" and self.pick(True, False):  # which keeps the whole case small
+            return self.between(1, min(most, 3))
+        if self.edge == "big" and most > 1:
+            return most * self.pick(1, 2, 4, 8) + self.pick(0, 2)
         return self.decks.deal("size", [size for size in _AROUND_VECTORS if size <= max(most, 1)])
 
     def batch(self) -> int:
@@ -91,6 +102,10 @@ class Draw:
             return ()
         usual = [rank for rank in self.ranks if max(least, 1) <= rank <= most]
         rank = self.pick(*usual or [rank for rank in self.ranks if rank >= least][:1] or [least])
+        if self.edge in ("long", "big"):
+            last = self.pick(*_LONG) if self.edge == "long" else self.pick(33, 257, 1025) if rank > 1 else 1
+            rest = self.between(2, 3) if self.edge == "long" else 2**16 // last + self.between(3, 9)
+            return (*[1] * (rank - 2), rest, last) if rank > 1 else (last if self.edge == "long" else rest,)
         dims = [self.size(1025)]
         while len(dims) < rank:
             dims.insert(0, self.size(min(33, _MOST_ELEMENTS // math.prod(dims))))
@@ -126,6 +141,8 @@ class Draw:
 
     def has(self, name: str) -> bool:
         """Whether this case is to have an optional input."""
+        if name in self.always:
+            return True
         return name in self.fixed_shapes or (self.varies(name) and self.decks.deal(name, (True, True, False)))
 
     def length(self, name: str) -> int:

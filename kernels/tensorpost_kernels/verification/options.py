@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorpost_tensors.codecs import json_codec
-from tensorpost_tensors.dims import read_shape, sizes, whole_number
+from tensorpost_tensors.dims import read_shape, sizes
 from tensorpost_tensors.dtypes import DType, read_dtype
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, quote
 from tensorpost_tensors.names import Names
 
 from ..core.declaration import Operator
-from .allowances import read_flag
+from .precision import read_flag, read_whole
 
 DEFAULT_COUNT, MAX_COUNT = 24, 1000
 _MOST_LISTED = 64
-_KEYS = Names("option", ["seed", "count", "dtype", "shape", "shapes", "attrs", "format", "special", "errors", "vary"])
+_KEYS = Names(
+    "option", ["seed", "count", "dtype", "shape", "shapes", "attrs", "format", "special", "errors", "vary", "always"]
+)
 
 
 @dataclass(frozen=True)
@@ -30,23 +32,28 @@ class Options:
     special: bool
     errors: bool
     vary: frozenset[str] | None
+    always: frozenset[str]
 
     @classmethod
     def read(cls, operator: Operator, given: object) -> "Options":
         keys = {key: value for key, value in _KEYS.rekey(given).items() if value is not None}
-        attrs = operator.attribute_names.rekey(_decoded(keys.get("attrs"), "attrs"), "attrs")
+        attrs = operator.attribute_names.rekey(decoded(keys.get("attrs"), "attrs"), "attrs")
         if not isinstance(format := keys.get("format"), str | None):
             raise InvalidRequest(f'a format is a name such as "nhwc", but got {quote(format)}.', "format")
+        optional = [name for name, port in operator.inputs.items() if port.kind == "optional"]
+        noun = f"attribute or optional input of {operator.name}"
+        varying = Names(noun, [*operator.attributes, *optional], operator.spellings)
         return cls(
-            _read_whole(keys.get("seed", 0), "seed", 0, 2**64 - 1),
-            _read_whole(keys.get("count", DEFAULT_COUNT), "count", 1, MAX_COUNT),
+            read_whole(keys.get("seed", 0), "seed", 0, 2**64 - 1),
+            read_whole(keys.get("count", DEFAULT_COUNT), "count", 1, MAX_COUNT),
             read_dtype(keys["dtype"], "dtype") if "dtype" in keys else None,
             _read_shapes(operator, keys),
             {name: operator.attributes[name].read(attrs, names=False) for name in attrs},
             format,
-            read_flag(_decoded(keys.get("special"), "special", lower=True), "special", True),
-            read_flag(_decoded(keys.get("errors"), "errors", lower=True), "errors", True),
-            _read_vary(operator, keys["vary"]) if "vary" in keys else None,
+            read_flag(decoded(keys.get("special"), "special", lower=True), "special", True),
+            read_flag(decoded(keys.get("errors"), "errors", lower=True), "errors", True),
+            _read_names(keys["vary"], "vary", varying) if "vary" in keys else None,
+            _read_names(keys.get("always", ()), "always", Names("optional input", optional, operator.spellings)),
         )
 
     def varies(self, name: str) -> bool:
@@ -54,7 +61,8 @@ class Options:
         return self.vary is None or name in self.vary
 
 
-def _decoded(value: object, field: str, *, lower: bool = False) -> Any:
+def decoded(value: object, field: str, *, lower: bool = False) -> Any:
+    """An option that may have come as JSON text, or with `lower` as a flag in any case."""
     if not isinstance(value, str):
         return value
     if lower:
@@ -63,13 +71,6 @@ def _decoded(value: object, field: str, *, lower: bool = False) -> Any:
         return json_codec.decode(value.encode(errors="replace"))
     except MalformedBody:
         raise InvalidRequest(f"expected JSON, with names in double quotes, but got {quote(value)}.", field) from None
-
-
-def _read_whole(value: object, field: str, least: int, most: int) -> int:
-    number = int(value) if isinstance(value, str) and re.fullmatch(r"[0-9]{1,20}", value) else whole_number(value)
-    if number is None or not least <= number <= most:
-        raise InvalidRequest(f"expected a whole number from {least} to {most}, but got {quote(value)}.", field)
-    return number
 
 
 def read_sizes(value: object, field: str) -> tuple[int, ...]:
@@ -81,9 +82,11 @@ def read_sizes(value: object, field: str) -> tuple[int, ...]:
 
 
 def _read_shapes(operator: Operator, keys: Mapping[str, Any]) -> dict[str, Any]:
-    given = dict(operator.input_names.rekey(_decoded(keys.get("shapes"), "shapes"), "shapes"))
+    given = dict(operator.input_names.rekey(decoded(keys.get("shapes"), "shapes"), "shapes"))
     fields = {name: f"shapes.{name}" for name in given}
     if "shape" in keys:
+        if not operator.inputs:
+            raise InvalidRequest(f"{operator.name} has no inputs. Fix its attributes instead.", "shape")
         first = next(iter(operator.inputs))
         if first in given:
             raise InvalidRequest(f"shape and shapes both fix {first!r}. Keep one.", "shape", code="repeated_name")
@@ -100,12 +103,8 @@ def _read_shapes(operator: Operator, keys: Mapping[str, Any]) -> dict[str, Any]:
     return shapes
 
 
-def _read_vary(operator: Operator, value: object) -> frozenset[str]:
+def _read_names(value: object, field: str, names: Names) -> frozenset[str]:
     listed = value.replace(",", " ").split() if isinstance(value, str) else value
     if not isinstance(listed, list | tuple | set | frozenset):
-        raise InvalidRequest(f"expected a list of names, but got {quote(value)}.", "vary")
-    optional = [name for name, port in operator.inputs.items() if port.kind == "optional"]
-    names = Names(
-        f"attribute or optional input of {operator.name}", [*operator.attributes, *optional], operator.spellings
-    )
-    return frozenset(names.match(name, "vary") for name in listed)
+        raise InvalidRequest(f"expected a list of names, but got {quote(value)}.", field)
+    return frozenset(names.match(name, field) for name in listed)

@@ -2,25 +2,31 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorpost_tensors.dims import MAX_RANK, Spec
-from tensorpost_tensors.dtypes import ALL, FLOATS, DType
+from tensorpost_tensors.dims import MAX_RANK, Spec, size
+from tensorpost_tensors.dtypes import EVERY, NARROW, DType, is_float
 from tensorpost_tensors.errors import InvalidRequest
 
 from .. import formats
 from ..core.binding import Call, Operand, bind, each, signatures
 from ..core.declaration import Operator, Rule
-from ..core.draws import Decks, Draw, Planned, elementwise
+from ..core.disturbance import Steps
+from ..core.draws import Decks, Draw, Edge, Planned, elementwise
+from ..runtime.jobs import checkpoint
 from .data import SPECIAL_THEMES, THEMES
 from .options import Options
 
 _ATTEMPTS = 300
 _ATTEMPTS_AT_AN_EDGE = 12
-_EDGES: dict[int, Any] = {5: "empty", 9: "0-d"}  # by a case's place among every `_PERIOD`
-_REFUSED, _PERIOD = 7, 12
+# By a case's place among every `_PERIOD`.
+_EDGES: dict[int, Edge] = {5: "empty", 9: "0-d", 14: "long", 17: "empty", 21: "0-d", 22: "big"}
+_REFUSED, _PERIOD = (7, 19), 24
+_LONG, _BIG = 4096, 2**16  # the elements of an axis, and of a tensor, beyond which it is so called
+_MOST_ELEMENTS, _MOST_WORK = 2**17, 2**25  # of a long or a big case, for each tensor and in all
 
 
 class Recipe(NamedTuple):
@@ -39,15 +45,18 @@ class Recipes:
     def __init__(self, operator: Operator, options: Options) -> None:
         self.operator, self.options = operator, options
         self.decks = Decks(np.random.default_rng([options.seed, zlib.crc32(operator.name.encode())]))
-        legal = [signature for signature in signatures(operator) if self._allows(signature["attrs"])]
-        floating = (name for name in operator.inputs if any(entry["inputs"][name] in FLOATS for entry in legal))
-        self.main = next(floating, next(iter(operator.inputs)))
+        narrow = any(value in NARROW for value in (options.dtype, *options.attrs.values()))
+        legal = [signature for signature in signatures(operator, narrow=narrow) if self._allows(signature["attrs"])]
+        floating = (name for name in operator.inputs if any(is_float(entry["inputs"][name]) for entry in legal))
+        # Where there are no inputs, the first output's dtype is the case's.
+        self.side = "inputs" if operator.inputs else "outputs"
+        self.main = next(floating, next(iter(operator.inputs or operator.outputs)))
         self.by_dtype = self._by_dtype(legal)
         self.ranks = [rank for rank in range(MAX_RANK + 1) if self._suits(Spec("float32", (1,) * rank))]
         if not self.ranks:
             formats.check(Spec("float32", (1,), options.format), "")
         left_out: tuple[str, ...] = () if options.special else SPECIAL_THEMES
-        if isinstance(operator.accuracy_rule, Rule | None):
+        if isinstance(operator.accuracy_rule, Rule | Steps | None):
             left_out += ("extremes",)  # they overflow in some orders and not in others, so no one answer is right
         self.themes = [theme for theme in THEMES if theme not in left_out]
 
@@ -62,16 +71,16 @@ class Recipes:
 
     def _by_dtype(self, legal: list[dict[str, Any]]) -> dict[DType, list[dict[str, Any]]]:
         if (dtype := self.options.dtype) is None:
-            order = sorted(ALL, key=lambda dtype: dtype != "float32")
-            return {each: found for each in order if (found := [s for s in legal if s["inputs"][self.main] == each])}
+            order = sorted(EVERY, key=lambda dtype: dtype != "float32")
+            return {each: found for each in order if (found := [s for s in legal if s[self.side][self.main] == each])}
         for found in (
-            [signature for signature in legal if signature["inputs"][self.main] == dtype],
+            [signature for signature in legal if signature[self.side][self.main] == dtype],
             [signature for signature in legal if dtype in signature["inputs"].values()],
             [signature for signature in legal if dtype in signature["outputs"].values()],
         ):
             if found:
                 return {dtype: found}
-        taken = [each for each in ALL if any(each in signature["inputs"].values() for signature in legal)]
+        taken = [each for each in EVERY if any(each in signature[self.side].values() for signature in legal)]
         raise InvalidRequest(
             f"{self.operator.name} takes {', '.join(taken)}, not {dtype}.", "dtype", code="invalid_dtype"
         )
@@ -89,16 +98,30 @@ class Recipes:
             place = index % _PERIOD
             # The themes shift by one after each round, so that every dtype meets every theme.
             theme = self.themes[(filled + filled // np.lcm(len(dtypes), len(self.themes))) % len(self.themes)]
-            recipe = self._valid(dtypes[filled % len(dtypes)], theme, _EDGES.get(place))
-            if place == _REFUSED and self.options.errors:
+            edge = _EDGES.get(place)
+            while True:
+                try:
+                    recipe = self._valid(dtype := dtypes[filled % len(dtypes)], theme, self._aim(edge))
+                    break
+                except InvalidRequest:  # what the caller fixed may suit only some dtypes
+                    dtypes.remove(dtype)
+                    if not dtypes:
+                        raise
+            if place in _REFUSED and self.options.errors:
                 recipe = self._refused(recipe) or recipe
             filled += recipe.theme == theme
             yield recipe
 
-    def _valid(self, dtype: DType, theme: str, edge: Any) -> Recipe:
+    def _aim(self, edge: Edge | None) -> Edge | None:
+        """A caller who fixes shapes gets no surprises."""
+        return None if edge in ("long", "big") and self.options.shapes else edge
+
+    def _valid(self, dtype: DType, theme: str, edge: Edge | None) -> Recipe:
         refusals = []
         for attempt in range(_ATTEMPTS):
-            aim = edge if attempt < _ATTEMPTS_AT_AN_EDGE else None
+            checkpoint()
+            patience = _ATTEMPTS_AT_AN_EDGE * (4 if edge in ("long", "big") else 1)
+            aim = edge if attempt < patience else None
             signature = self.decks.deal(dtype, self.by_dtype[dtype])
             attrs = signature["attrs"] | self.options.attrs
             draw = Draw(
@@ -107,9 +130,10 @@ class Recipes:
                 signature["inputs"],
                 attrs,
                 self.options.shapes,
-                self.options.varies,
+                partial(self._varies, signature),
                 self.ranks,
                 aim,
+                always=self.options.always | self._only_holders(signature),
             )
             try:
                 self._hint(draw)
@@ -119,12 +143,25 @@ class Recipes:
                 refusals.append(refusal)
                 continue
             shapes = [planned.spec.shape for value in inputs.values() for planned in each(value)]
-            reached = aim and (any(0 in shape for shape in shapes) if aim == "empty" else not shapes[0])
+            reached = aim and _reaches(aim, call, shapes)
+            if aim in ("long", "big") and not reached:
+                continue
             return Recipe(dtype, str(aim) if reached else theme, inputs, draw.attrs, call)
         last = refusals[-1]
         raise InvalidRequest(
             f"no valid case has these shapes, attributes and format. {last.detail}", last.field, code=last.code
         )
+
+    def _only_holders(self, signature: Mapping[str, Any]) -> set[str]:
+        """The optional inputs without which a case would not have the dtype that was asked for."""
+        holders = {name for name, dtype in signature["inputs"].items() if dtype == self.options.dtype}
+        is_optional = all(self.operator.inputs[name].kind == "optional" for name in holders)
+        return set(filter(self.options.varies, holders)) if is_optional else set()
+
+    def _varies(self, signature: Mapping[str, Any], name: str) -> bool:
+        is_narrow = any(dtype in NARROW for side in signature.values() for dtype in side.values())
+        asked = self.options.vary is not None and name in self.options.vary
+        return self.options.varies(name) and (is_narrow or asked or name not in self.operator.narrow_attributes)
 
     def _hint(self, draw: Draw) -> None:
         try:
@@ -132,7 +169,7 @@ class Recipes:
         except InvalidRequest:
             raise
         except (ArithmeticError, IndexError, ValueError) as error:
-            if not (self.options.shapes or self.options.attrs):
+            if not (self.options.shapes or self.options.attrs or draw.edge in ("long", "big")):
                 raise
             # A hint may assume the ranks and lengths that its operator needs. Binding says which the caller broke.
             for name in self.operator.inputs:
@@ -183,8 +220,18 @@ class Recipes:
                 yield {**recipe.inputs, name: [*others, changed] if isinstance(value, list) else changed}, recipe.attrs
         for name, attribute in self.operator.attributes.items():
             wrong = {"int": -99, "int[]": [-99], "dim[]": [-99], "string": "unknown"}.get(attribute.type)
-            if wrong and name not in self.options.attrs and self.options.varies(name):
+            if wrong and name not in self.options.attrs and self._varies({}, name):
                 yield recipe.inputs, {**recipe.attrs, name: wrong}
+
+
+def _reaches(edge: Edge, call: Call, shapes: list[Any]) -> bool:
+    """Whether a call, whose inputs have these shapes, is what a case aimed at."""
+    if edge in ("empty", "0-d"):
+        return any(0 in shape for shape in shapes) if edge == "empty" else bool(shapes) and not shapes[0]
+    largest = max(size(spec.size) for spec in call.tensors)
+    longest = max((size(dim) for spec in call.tensors for dim in spec.shape), default=0)
+    affordable = largest <= _MOST_ELEMENTS and size(call.work) <= _MOST_WORK
+    return affordable and (longest > _LONG if edge == "long" else largest > _BIG)
 
 
 def operands_of(inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
-"""Test vectors: seeded inputs for an operator, with the reference's outputs."""
+"""Test vectors: seeded inputs for an operator or a program, with the reference's outputs."""
 
-import math
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -9,29 +8,34 @@ import numpy as np
 
 from tensorpost_tensors import __version__
 from tensorpost_tensors.dims import size
-from tensorpost_tensors.dtypes import FLOATS, NAMES, Array
+from tensorpost_tensors.dtypes import NAMES, Array
 from tensorpost_tensors.values import Formatted
 
 from .. import formats
-from ..core.accuracy import roundoff
 from ..core.binding import Call, each
 from ..core.reference import run_reference
-from ..core.registry import find_operator
-from ..operators.types import wide
+from ..core.wiring import Link, scatter
+from ..programs import Program
 from ..runtime.jobs import Cost, Job, checkpoint, never, watched
-from .allowances import derived_allowances, flushed, read_chip
-from .data import fill
+from .allowances import derived_allowances, is_simulated
+from .data import SAFE_THEMES, fill, is_special, without_infinities
 from .options import Options
+from .precision import Precision
+from .program_vectors import prepare_program_cases
 from .recipes import Recipe, Recipes
-from .verdicts import bounding_cost
+from .simulation import Simulation
+from .subjects import bounding_cost
+from .tolerances import ROUGH, flat_tolerances
+from .verdicts import Target, find_target
 
 
 def prepare_cases(op: object, options: object) -> Job[list[dict[str, Any]]]:
     """Check and cost a batch of test vectors, given the parameters of its query."""
-    operator = find_operator(op)
+    if isinstance(operator := find_target(op), Program):
+        return prepare_program_cases(operator, options)
     chosen = Options.read(operator, options)
     recipes = list(Recipes(operator, chosen))
-    costs = [bounding_cost(recipe.outcome) for recipe in recipes if isinstance(recipe.outcome, Call)]
+    costs = [bounding_cost(recipe.outcome, ROUGH.runs) for recipe in recipes if isinstance(recipe.outcome, Call)]
     cost = Cost(sum(map(_bytes, recipes)), max(cost.scratch_bytes for cost in costs), sum(cost.work for cost in costs))
 
     def make() -> list[dict[str, Any]]:
@@ -41,12 +45,14 @@ def prepare_cases(op: object, options: object) -> Job[list[dict[str, Any]]]:
     return Job(watched(make), cost, "numpy", {})
 
 
-def cases(op: str, **options: Any) -> list[dict[str, Any]]:
+def cases(op: Target, **options: Any) -> list[dict[str, Any]]:
     """Test vectors for an operator: each has `inputs`, `attrs` and `outputs`, or `error` if it must be refused.
 
     The options are `seed`, `count` and `dtype`; `shape` (of the first input), `shapes`, `attrs` and `format`, which
-    fix those; `vary`, the attributes and optional inputs that may leave their defaults; and `special=False` and
-    `errors=False`, which leave out special values and error cases.
+    fix those; `vary`, the attributes and optional inputs that may leave their defaults; `always`, the optional inputs
+    that every case has; and `special=False` and `errors=False`, which leave out special values and error cases.
+
+    For a program they are `seed`, `count`, `special`, `shape`, `shapes`, and `sizes`, which fixes named dimensions.
     """
     return prepare_cases(op, options).run(never)
 
@@ -60,12 +66,13 @@ def _case(op: str, index: int, recipe: Recipe, options: Options) -> dict[str, An
     checkpoint()
     rng = np.random.default_rng([options.seed, zlib.crc32(op.encode()), index])
     theme, call = recipe.theme, recipe.outcome
-    inputs = _filled(recipe, theme, rng)
+    inputs = _filled(recipe, theme, rng, options)
     if isinstance(call, Call):
         outputs = run_reference(call, inputs)
-        if not options.special and any(_is_special(array) for value in outputs.values() for array in each(value)):
-            theme = "positive"  # no logarithm of a negative number, and no division by zero
-            inputs = _filled(recipe, theme, rng)
+        for safer in () if options.special else SAFE_THEMES:
+            if not any(is_special(array) for value in outputs.values() for array in each(value)):
+                break
+            inputs = _filled(recipe, theme := safer, rng, options)
             outputs = run_reference(call, inputs)
         expected: dict[str, Any] = {"outputs": _laid_out(outputs, call.outputs)} | _tolerances(call, inputs, outputs)
     else:
@@ -88,13 +95,15 @@ def _case(op: str, index: int, recipe: Recipe, options: Options) -> dict[str, An
     }
 
 
-def _filled(recipe: Recipe, theme: str, rng: np.random.Generator) -> dict[str, Any]:
+def _filled(recipe: Recipe, theme: str, rng: np.random.Generator, options: Options) -> dict[str, Any]:
     inputs: dict[str, Any] = {}
+    axis = axis if isinstance(axis := recipe.attrs.get("axis"), int) else -1
     for name, value in recipe.inputs.items():
         arrays = [
-            fill(planned._replace(values="any") if theme == "refused" else planned, theme, rng, inputs)
+            fill(planned._replace(values="any") if theme == "refused" else planned, theme, rng, inputs, axis)
             for planned in each(value)
         ]
+        arrays = arrays if options.special else list(map(without_infinities, arrays))
         # A sparse format keeps no -0, and the outputs must follow from what is kept.
         arrays = [
             np.where(array == 0, np.zeros((), array.dtype), array) if formats.is_sparse(planned.spec.format) else array
@@ -102,10 +111,6 @@ def _filled(recipe: Recipe, theme: str, rng: np.random.Generator) -> dict[str, A
         ]
         inputs[name] = arrays if isinstance(value, list) else arrays[0]
     return inputs
-
-
-def _is_special(array: Array) -> bool:
-    return NAMES[array.dtype] in FLOATS and not (np.isfinite(wide(array)) & (flushed(array) == array)).all()
 
 
 def _laid_out(tensors: Mapping[str, Any], specs: Mapping[str, Any]) -> dict[str, Any]:
@@ -119,23 +124,12 @@ def _laid_out(tensors: Mapping[str, Any], specs: Mapping[str, Any]) -> dict[str,
 
 
 def _tolerances(call: Call, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> dict[str, float]:
-    """One `rtol` and `atol` that admit every finite value that the verdict admits."""
-    allowances = derived_allowances(call, inputs, read_chip(None, call))
-    bounded = [
-        (allowance, result)
-        for name, value in outputs.items()
-        for allowance, result in zip(allowances[name], each(value), strict=True)
-        if allowance.bound.any()
-    ]
-    rtol = max(
-        (
-            max(4 * roundoff(NAMES[result.dtype]), 16 * roundoff("float64" if result.itemsize == 8 else "float32"))
-            for _, result in bounded
-        ),
-        default=0.0,
-    )
-    atol = 0.0
-    for allowance, result in bounded:
-        needed = allowance.bound + np.abs(allowance.wanted - wide(result)) - rtol * np.abs(wide(result))
-        atol = max(atol, float(np.max(needed, initial=0, where=np.isfinite(needed))))
-    return {"rtol": rtol, "atol": math.ldexp(1, math.frexp(atol)[1]) if atol else 0.0}
+    link = Link.of(call)
+    results = scatter(link.writes, outputs)
+    if is_simulated(call):
+        dtypes = {name: NAMES[result.dtype] for name, result in results.items()}
+        allowances = Simulation([link], scatter(link.reads, inputs), Precision()).allowances(dtypes, dtypes, ROUGH)
+    else:
+        dtypes = {name: each(specs)[0].dtype for name, specs in call.outputs.items()}
+        allowances = scatter(link.writes, derived_allowances(call, inputs, Precision(), dtypes, {}))
+    return flat_tolerances(allowances, results)

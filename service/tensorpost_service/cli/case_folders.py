@@ -1,24 +1,31 @@
 """A folder of test vectors as raw files, for a program in any language to loop over and write its results into."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tensorpost_kernels import formats
 from tensorpost_tensors.codecs import json_codec
 from tensorpost_tensors.dims import Spec
-from tensorpost_tensors.errors import InvalidRequest, quote
+from tensorpost_tensors.errors import InvalidRequest
+from tensorpost_tensors.reports import describe_call
 from tensorpost_tensors.values import Formatted, read_spec, spec_of
 
-from .display import describe_call
 from .tensor_files import bad_file, buffer_of, flattened, read_dump, read_json
 
 VERSION = 1
+_PROGRAM = "program.json"
 Document = dict[str, Any]
 
 
-def write_folder(folder: Path, cases: Sequence[Document], defaults: Mapping[str, Any], format: str | None) -> None:
-    """`defaults` completes each case's attributes. An output whose rank suits `format` is expected in it."""
+def write_folder(
+    folder: Path, cases: Sequence[Document], defaults: Mapping[str, Any], format: str | None, program: object = None
+) -> None:
+    """`defaults` completes each case's attributes. An output whose rank suits `format` is expected in it.
+
+    A program's cases name no operator, and the folder keeps the `program`.
+    """
     if folder.exists() and any(folder.iterdir()):
         raise InvalidRequest(f"{folder} is not empty, and old results in it would be judged. Use a new one.", "--out")
     tensors = [
@@ -27,6 +34,8 @@ def write_folder(folder: Path, cases: Sequence[Document], defaults: Mapping[str,
     if any(formats.is_sparse(spec_of(tensor).format) for tensor in tensors):
         raise InvalidRequest("raw files cannot hold sparse tensors. Fix a dense format, or use --json.", "--out")
     entries = [_write_case(folder, f"{index:03}", case, defaults, format) for index, case in enumerate(cases)]
+    if program is not None:
+        (folder / _PROGRAM).write_bytes(b"".join(json_codec.encode(program)))
     (folder / "manifest.json").write_bytes(b"".join(json_codec.encode({"version": VERSION, "cases": entries})))
     (folder / "manifest.txt").write_text("".join(f"{line}\n" for entry in entries for line in _lines(entry)), "utf-8")
 
@@ -42,12 +51,12 @@ def _write_case(folder: Path, number: str, case: Document, defaults: Mapping[str
         return spec_of(tensor).document() | files
 
     def write_all(tensors: Mapping[str, Any], key: str) -> Document:
-        if not all(name.isidentifier() for name in tensors):  # they come from a server, and name files
-            raise InvalidRequest(f"the names {quote(list(tensors))} cannot name files.")
+        # A program's names may be anything, so only plain ones name files.
+        stems = {name: name if name.isidentifier() else f"{key}-{at}" for at, name in enumerate(tensors)}
         return {
-            name: [write(f"{name}.{at}", item, key) for at, item in enumerate(value)]
+            name: [write(f"{stems[name]}.{at}", item, key) for at, item in enumerate(value)]
             if isinstance(value, list)
-            else write(name, value, key)
+            else write(stems[name], value, key)
             for name, value in tensors.items()
         }
 
@@ -74,7 +83,8 @@ def _lines(entry: Document) -> Iterator[str]:
     for side in ("input", "output"):
         for name, tensor in flattened(entry.get(f"{side}s", {})):
             dims = map(str, [len(tensor["shape"]), *tensor["shape"]])
-            yield " ".join([side, name, tensor["file"], tensor["dtype"], tensor.get("format", "ND"), *dims])
+            word = "_".join(name.split()) or '""'
+            yield " ".join([side, word, tensor["file"], tensor["dtype"], tensor.get("format", "ND"), *dims])
     if "refusal" in entry:
         yield f"refuse {entry['refusal']}"
     yield "end"
@@ -92,7 +102,7 @@ def _read_manifest(folder: Path) -> list[Document]:
 
 def _is_entry(entry: object) -> bool:
     match entry:
-        case {"name": str(), "op": str(), "attrs": dict(), "inputs": dict(inputs), **rest}:
+        case {"name": str(), "attrs": dict(), "inputs": dict(inputs), **rest} if isinstance(rest.get("op", ""), str):
             outputs = rest.get("outputs")
             if isinstance(outputs, dict) and outputs:
                 return _are_files(inputs) and _are_files(outputs)
@@ -122,10 +132,26 @@ def _unjudged(passed: bool, reason: str) -> Document:
 
 def judge_folder(folder: Path, verify: Callable[..., Document]) -> list[Document]:
     """The verdict on each case of a folder, with its `name` and a line that describes the `call`."""
+    entries = _read_manifest(folder)
+    program = None if all("op" in entry for entry in entries) else read_json(folder / _PROGRAM)
     return [
-        {"name": entry["name"], **_judge(folder, entry, verify), "call": describe_call(entry["inputs"], entry["attrs"])}
-        for entry in _read_manifest(folder)
+        _judge(folder, entry, partial(verify, entry.get("op", program)))
+        | {"name": entry["name"], "call": describe_call(entry["inputs"], entry["attrs"])}
+        for entry in entries
     ]
+
+
+def clear_results(folder: Path) -> int:
+    """Delete what a kernel wrote into a folder, so that it cannot be judged again. Returns how many files that was."""
+    entries = _read_manifest(folder)
+    names = [tensor["file"] for entry in entries for _, tensor in flattened(entry.get("outputs") or {})]
+    paths = [folder / name for name in (*names, *(entry["refusal"] for entry in entries if not entry.get("outputs")))]
+    if not all(path.parent.resolve().is_relative_to(folder.resolve()) for path in paths):
+        raise bad_file(folder / "manifest.json", "it names a result outside the folder.")
+    written = [path for path in paths if path.is_file()]
+    for path in written:
+        path.unlink(missing_ok=True)
+    return len(written)
 
 
 def _judge(folder: Path, entry: Document, verify: Callable[..., Document]) -> Document:
@@ -141,4 +167,4 @@ def _judge(folder: Path, entry: Document, verify: Callable[..., Document]) -> Do
         return _unjudged(False, f"the result {error.filename} is missing.")
     except InvalidRequest as error:
         return _unjudged(False, error.detail)
-    return dict(verify(entry["op"], inputs, candidate, entry["attrs"]))
+    return dict(verify(inputs, candidate, entry["attrs"]))

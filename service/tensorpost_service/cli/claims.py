@@ -1,29 +1,67 @@
 """The requests that the arguments of `cases` and `verify` spell."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from tensorpost_kernels.importers.onnx import import_model
+from tensorpost_kernels.programs import Program
 from tensorpost_kernels.verification.options import read_sizes
+from tensorpost_kernels.verification.unrolling import unrolled
 from tensorpost_tensors.errors import InvalidRequest
 from tensorpost_tensors.names import Names
+from tensorpost_tensors.reports import describe_call
 
 from .arguments import merged, read_request, read_tensors
+from .tensor_files import read_json
+
+_OTHER_KEYS = ["candidate", "precision", "rtol", "atol", "allow_dirty_padding", "runs", "seed"]
+
+
+class Target(NamedTuple):
+    """An operator or a program. `subject` is what the engine takes, and `described` is like an operator's metadata."""
+
+    subject: Any
+    described: Mapping[str, Any]
+    program: Program | None = None
+
+    @classmethod
+    def read(cls, engine: Any, word: str) -> "Target":
+        if (path := Path(word)).suffix.lower() not in (".json", ".onnx"):
+            return cls(word, engine.describe(word))
+        program = Program(read_json(path) if path.suffix.lower() == ".json" else import_model(path))
+        graph = program.graph
+        values = dict.fromkeys([*graph.outputs, *(name for node in graph.nodes for name in node.writes)])
+        inputs, outputs = (
+            [{"name": name, "kind": "required"} for name in names] for names in (graph.placeholders, values)
+        )
+        return cls(program.document, {"inputs": inputs, "outputs": outputs, "attrs": []}, program)
+
+    def output_specs(self, engine: Any, request: Mapping[str, Any]) -> Mapping[str, Any]:
+        if self.program is None:
+            return dict(engine.infer(self.subject, request["inputs"], request["attrs"])["outputs"])
+        given = self.program.graph.placeholders.keys() <= request["inputs"].keys()
+        specs = unrolled(self.program, request["inputs"], self.program.graph.outputs).specs if given else {}
+        return {name: spec.document() for name, spec in specs.items()}
 
 
 def judge_files(
     engine: Any,
-    op: str,
+    word: str,
     inputs: Sequence[str],
     attrs: Sequence[str] | None,
     candidate: Sequence[str] | None,
     options: Mapping[str, Any],
 ) -> dict[str, Any]:
-    operator = engine.describe(op)
-    request = read_request(operator, inputs, attrs, ["candidate", "precision", "rtol", "atol", "allow_dirty_padding"])
-    specs = engine.infer(op, request["inputs"], request["attrs"])["outputs"]
-    given = read_tensors(candidate or (), operator["outputs"], "candidate", specs, operator["inputs"])["candidate"]
+    """The verdict, with a `name` and a line that describes the `call`."""
+    target = Target.read(engine, word)
+    ports = target.described
+    request = read_request(ports, inputs, attrs, _OTHER_KEYS)
+    specs = target.output_specs(engine, request)
+    given = read_tensors(candidate or (), ports["outputs"], "candidate", specs, ports["inputs"])["candidate"]
     request["candidate"] = merged(request.get("candidate"), given, "candidate")
-    return dict(engine.verify(op, **request | dict(options)))
+    verdict = engine.verify(target.subject, **request | {"attrs": request["attrs"] or None} | dict(options))
+    return {"name": word, **verdict, "call": describe_call(request["inputs"], request["attrs"])}
 
 
 def read_shapes(operator: Mapping[str, Any], words: Sequence[str] | None) -> dict[str, Any]:
@@ -32,7 +70,7 @@ def read_shapes(operator: Mapping[str, Any], words: Sequence[str] | None) -> dic
     shapes: dict[str, Any] = {}
     for word in words or ():
         key, _, text = word.rpartition("=")
-        unfixed = [name for name in kinds if name not in shapes or kinds[name] == "list"] or [*kinds]
+        unfixed = [name for name in kinds if name not in shapes or kinds[name] == "list"] or [*kinds, word]
         name, shape = Names("input", kinds).match(key or unfixed[0], "--shape"), list(read_sizes(text, "--shape"))
         if kinds[name] == "list":
             shapes.setdefault(name, []).append(shape)

@@ -11,13 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from tensorpost_tensors.codecs import json_codec
+from tensorpost_tensors.reports import VERDICT_COLUMNS, Verdicts, tally, verdict_rows
 from tensorpost_tensors.values import Formatted, spec_of
 
 from .tensor_files import flattened
 
-Verdicts = Sequence[Mapping[str, Any]]
-"""Each has its case's `name` beside the keys of a verdict."""
-VERDICT_COLUMNS = ("case", "output", "verdict", "wrong", "max abs", "max ULP")
 _EXPLAINED = 3
 
 
@@ -55,40 +53,6 @@ def print_tensors(tensors: Mapping[str, Any]) -> None:
         for key in ("indices", "pointers") if laid_out else ():
             if (positions := getattr(tensor, key)) is not None:
                 print(f"{key}: {positions}")
-
-
-def describe_call(inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> str:
-    """A case's shapes and attributes on one line. A tensor may be only described."""
-    shapes = [(name, item["shape"] if isinstance(item, Mapping) else item.shape) for name, item in flattened(inputs)]
-    return " ".join([*(f"{name}{list(shape)}" for name, shape in shapes), *(f"{key}={attrs[key]}" for key in attrs)])
-
-
-def verdict_rows(verdict: Mapping[str, Any]) -> list[tuple[str, ...]]:
-    def word(part: Mapping[str, Any]) -> str:
-        return "pass" if part["passed"] else "FAIL"
-
-    def figure(value: float | None) -> str:
-        return "" if value is None else f"{value:.3g}"
-
-    rows: list[tuple[str, ...]] = [
-        (
-            verdict["name"],
-            name,
-            word(output),
-            f"{output['mismatches']} of {output['elements']}",
-            figure(output["max_abs"]),
-            figure(output["max_ulp"]),
-        )
-        for name, output in verdict["outputs"].items()
-    ]
-    return rows or [(verdict["name"], "", word(verdict), "", "", "")]
-
-
-def tally(verdicts: Verdicts) -> str:
-    failed = sum(not verdict["passed"] for verdict in verdicts)
-    if len(verdicts) == 1:
-        return "Failed" if failed else "Passed"
-    return f"{failed} of {len(verdicts)} cases failed" if failed else f"All {len(verdicts)} cases passed"
 
 
 def print_verdicts(verdicts: Verdicts) -> None:

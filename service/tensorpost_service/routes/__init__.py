@@ -6,7 +6,7 @@ from . import open_inference, operators, programs, runs, system, tensors, verifi
 
 ROUTES = [
     route
-    for module in (operators, verification, tensors, programs, runs, system, open_inference)
+    for module in (operators, tensors, programs, runs, verification, system, open_inference)
     for route in module.router.routes
     if isinstance(route, APIRoute)
 ]

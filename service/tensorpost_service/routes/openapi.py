@@ -47,7 +47,6 @@ def documented(
     `reply_types` and `body_types` are the media types besides JSON, and a reply of `str` comes only in those.
     With `strict_query` any other query parameter is refused, for routes where an ignored filter gives a wrong answer.
     """
-    reply, body, query = _by_name(reply), _by_name(body), _by_name(query)
     extra: dict[str, Any] = {} if public else {"security": [{}, {"key": []}]}
     if query:
         hints = get_type_hints(query, include_extras=True)
@@ -66,16 +65,6 @@ def documented(
         "openapi_extra": extra,
         "generate_unique_id_function": lambda route: route.name,
     }
-
-
-def _by_name(kind: Any) -> Any:
-    """For the routes that still name their documents by text."""
-    from .documents import common, programs, tensors, verification
-
-    if isinstance(kind, list):
-        return verification.CasesQuery if "seed" in kind else common.PageQuery if "after" in kind else common.DataQuery
-    known = vars(common) | vars(programs) | vars(tensors) | vars(verification) | {"Cases": list[verification.Case]}
-    return known[kind] if isinstance(kind, str) else kind
 
 
 def _parameter(name: str, kind: object, required: bool) -> Schema:

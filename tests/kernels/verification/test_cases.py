@@ -31,7 +31,7 @@ def test_every_dtype_has_cases(op):
     for dtype in {dtype for port in metadata.describe_operator(OPERATORS[op])["inputs"] for dtype in port["dtypes"]}:
         [case] = cases(op, dtype=dtype, count=1)
         assert "outputs" in case
-        if op not in ("sgd", "fc"):  # where it may be the dtype of an optional input only
+        if op != "sgd":  # whose optional inputs come only with an attribute
             assert dtype in [NAMES[array.dtype] for value in case["inputs"].values() for array in each(value)]
 
 
@@ -39,7 +39,8 @@ def test_every_dtype_has_cases(op):
 def test_cases_vary_each_attribute_and_optional_input(op):
     options = Options.read(OPERATORS[op], {"count": 48, "errors": False})
     batch = [recipe._asdict() for recipe in Recipes(OPERATORS[op], options)]
-    ignored = {"in_dtype", "infer_flags"} | (
+    # Callers of the first release cannot read reshape's allowzero.
+    ignored = {"in_dtype", "infer_flags", "allowzero", *OPERATORS[op].narrow_attributes} | (
         {"shape", "axes", "axis"} if op.startswith(("resh", "squ", "flat")) and "grad" in op else set()
     )
     for name, attribute in OPERATORS[op].attributes.items():
@@ -56,7 +57,7 @@ def test_a_narrow_kernel_gets_just_what_it_fixed(op):
             name: [x.shape for x in value] if isinstance(value, list) else value.shape
             for name, value in sample["inputs"].items()
         }
-        first = dict([next(iter(shapes.items()))])
+        first = dict(list(shapes.items())[:1])
         for fixed, attrs in [(shapes, sample["attrs"]), (first, {}), ({}, sample["attrs"])]:
             for case in cases(op, shapes=fixed, attrs=attrs, special=False, errors=False, count=2):
                 assert attrs.items() <= case["attrs"].items()

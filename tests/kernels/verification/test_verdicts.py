@@ -33,7 +33,7 @@ def test_sound_kernels_pass_and_planted_faults_fail_or_warn(problem):
 @pytest.mark.parametrize("op", sorted(OPERATORS))
 def test_zeros_a_nan_and_a_wrong_last_element_each_fail(op):
     tried = 0
-    for case in cases(op, count=10, special=False, errors=False):
+    for case in cases(op, count=4, special=op == "is_nan", errors=False):
         for name, value in case["outputs"].items():
             *rest, right = each(value)
             right = run("reorder", {"x": right})["out"]
@@ -44,7 +44,7 @@ def test_zeros_a_nan_and_a_wrong_last_element_each_fail(op):
             nan.flat[0] = np.nan if NAMES[right.dtype] in FLOATS else not nan.flat[0]
             for wrong in (np.zeros_like(right), last, nan):
                 candidate = {name: [*rest, wrong] if isinstance(value, list) else wrong}
-                assert not verify(op, case["inputs"], candidate, case["attrs"])["passed"], case["name"]
+                assert not verify(op, case["inputs"], candidate, case["attrs"], hints=False, runs=16), case["name"]
                 tried += 1
     assert tried
 

@@ -200,4 +200,4 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tensorpost, where):
     page = Path("report.html").read_text()
     assert "&lt;script&gt;" in page and "<script" not in page and "://" not in page
     assert "only the last 5 columns" in page and "histogram of errors" in page
-    assert page.count('height="1" opacity') == 8 * 5
+    assert page.count('class="failed" x="16" y=') == 8

@@ -1,14 +1,15 @@
-"""The verdicts as one HTML page that needs no script and no network."""
+"""Verdicts as rows of a table, and as one HTML page that needs no script and no network."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
-from .display import VERDICT_COLUMNS, Verdicts, tally, verdict_rows
+from .report_figures import error_map, histogram
 
+Verdicts = Sequence[Mapping[str, Any]]
+"""Each has its case's `name`, and perhaps a line that describes the `call`, beside the keys of a verdict."""
+VERDICT_COLUMNS = ("case", "output", "verdict", "wrong", "max abs", "error / bound")
 _MOST_DETAILED = 40
-_WIDTH = 480
 
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1c2026; --faint: #5d6673; --paper: #fff; --panel: #edf0f4;
@@ -20,15 +21,59 @@ body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(
 h1, h2, h3, p { margin: .4rem 0 } h2 { font-size: 1.15rem } h3 { font-size: 1rem; margin-top: 1rem }
 section { border-top: 1px solid var(--panel); margin-top: 2rem; padding-top: 1rem }
 a { color: inherit } .FAIL, .pattern { color: var(--bad); font-weight: 600 } .warning { color: var(--warn) }
+.cause { border-left: 3px solid var(--good); padding-left: .6rem }
 .call, figcaption, th { color: var(--faint); font-size: .85rem; font-weight: 400 }
 .scroll { overflow: auto; margin: .8rem 0 } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .1rem 1.6rem .1rem 0; white-space: nowrap }
 .figures { display: flex; flex-wrap: wrap; gap: 1rem 2.5rem; align-items: flex-start }
 figure { margin: .6rem 0; width: 480px; max-width: 100% } svg { display: block; width: 100%; margin-top: .3rem }
-rect { fill: var(--bad); shape-rendering: crispEdges }
+rect { fill: var(--bad); shape-rendering: crispEdges } line { stroke: var(--faint) }
 rect.ground { fill: var(--panel) } rect.passed { fill: var(--good) }
 text { fill: var(--faint); font-size: 11px }
 """
+
+
+def describe_call(inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> str:
+    """A call's dtypes, shapes and attributes on one line. A tensor may be only described, or be bare numbers."""
+
+    def described(tensor: Any) -> str:
+        if isinstance(tensor, Mapping):
+            return f"{tensor.get('dtype', '')} {list(tensor.get('shape', ()))}"
+        if isinstance(tensor, list):
+            return f"({', '.join(map(described, tensor[:4]))}{', ...' * (len(tensor) > 4)})"
+        dtype = getattr(tensor, "dtype", None) or getattr(getattr(tensor, "data", None), "dtype", "")
+        return f"{dtype} {list(tensor.shape)}".strip() if hasattr(tensor, "shape") else str(tensor)
+
+    shapes = [f"{name}: {described(tensor)}" for name, tensor in inputs.items()]
+    return ", ".join([*shapes, *(f"{key}={value}" for key, value in attrs.items())])
+
+
+def verdict_rows(verdict: Mapping[str, Any]) -> list[tuple[str, ...]]:
+    def word(part: Mapping[str, Any]) -> str:
+        return "pass" if part["passed"] else "FAIL"
+
+    def figure(value: float | None) -> str:
+        return "" if value is None else f"{value:.3g}"
+
+    rows: list[tuple[str, ...]] = [
+        (
+            verdict["name"],
+            name,
+            word(output),
+            f"{output['mismatches']} of {output['elements']}",
+            figure(output["max_abs"]),
+            figure(output.get("used")),
+        )
+        for name, output in verdict["outputs"].items()
+    ]
+    return rows or [(verdict["name"], "", word(verdict), "", "", "")]
+
+
+def tally(verdicts: Verdicts) -> str:
+    failed = sum(not verdict["passed"] for verdict in verdicts)
+    if len(verdicts) == 1:
+        return "Failed" if failed else "Passed"
+    return f"{failed} of {len(verdicts)} cases failed" if failed else f"All {len(verdicts)} cases passed"
 
 
 def render(verdicts: Verdicts) -> str:
@@ -78,6 +123,7 @@ def _case(index: int, verdict: Mapping[str, Any]) -> str:
     return (
         f'<section id="case-{index}"><h2>{escape(verdict["name"])}</h2>'
         + _paragraphs("call", [verdict.get("call")])
+        + _paragraphs("cause", verdict.get("diagnosis", ()))
         + _paragraphs("warning", verdict["warnings"])
         + (outputs or _paragraphs("pattern", [verdict["explanation"]]))
         + "</section>"
@@ -85,10 +131,12 @@ def _case(index: int, verdict: Mapping[str, Any]) -> str:
 
 
 def _output(name: str, output: Mapping[str, Any]) -> str:
-    page = f"<h3>{escape(name)}: {output['mismatches']} of {output['elements']} elements are wrong</h3>"
+    counted = f"{output['mismatches']} of {output['elements']} elements are wrong"
+    state = counted if output["mismatches"] else "passes" if output["passed"] else "fails as a whole"
+    page = f"<h3>{escape(name)}: {state}</h3>"
     page += _paragraphs("pattern", [output["pattern"] and f"Pattern: {output['pattern']}.", *output["findings"]])
-    if maps := output.get("maps"):
-        page += f'<div class="figures">{_map(maps)}{_histogram(maps)}</div>'
+    if "by_share" in (maps := output.get("maps", {})):
+        page += f'<div class="figures">{error_map(maps)}{histogram(maps)}</div>'
     rows = [
         [
             escape(f"piece {entry['piece']}, " if "piece" in entry else "") + escape(str(entry["index"])),
@@ -102,60 +150,3 @@ def _output(name: str, output: Mapping[str, Any]) -> str:
         for entry in output["worst"]
     ]
     return page + (_table(["worst elements", "offset", "got", "wanted", "bound"], rows) if rows else "")
-
-
-def _cells(grid: Sequence[Sequence[float]], height: int, label: str) -> str:
-    """Even one failure among many shows clearly."""
-    cells = "".join(
-        f'<rect x="{x}" y="{y}" width="1" height="1" opacity="{0.35 + 0.65 * share:.2f}"/>'
-        for y, row in enumerate(grid)
-        for x, share in enumerate(row)
-        if share
-    )
-    return (
-        f'<svg role="img" aria-label="{label}" height="{height}" viewBox="0 0 {len(grid[0])} {len(grid)}" '
-        f'preserveAspectRatio="none"><rect class="ground" width="100%" height="100%"/>{cells}</svg>'
-    )
-
-
-def _map(maps: Mapping[str, Any]) -> str:
-    grid = maps["grid"]
-    ranges = [f"axis {axis} (0 to {extent - 1})" for axis, extent in enumerate(maps["shape"])]
-    *down, across = (ranges[axis] for axis in maps["axes"])
-    caption = f"Errors in red: {across} across" + "".join(f", {axis} down" for axis in down)
-    height = min(max(_WIDTH * len(grid) // len(grid[0]), 40), 220) if down else 40
-    strips = "".join(
-        f'<p class="call">Along {ranges[axis]}</p>{_cells([profile], 14, ranges[axis])}'
-        for axis, profile in enumerate(maps["profiles"])
-        if axis not in maps["axes"] and len(profile) > 1
-    )
-    return f"<figure><figcaption>{caption}</figcaption>{_cells(grid, height, 'map of errors')}{strips}</figure>"
-
-
-def _histogram(maps: Mapping[str, Any]) -> str:
-    labels = [
-        *(
-            f"{edge:g}" if edge < 1024 else f"{edge >> 10}k" if edge < 2**20 else f"{edge >> 20}M"
-            for edge in maps["ulp_edges"]
-        ),
-        "∞",
-    ]
-    step, base = _WIDTH / len(labels), 150
-    scale = (base - 16) / math.log1p(max(*maps["passed"], *maps["failed"]))
-    bars = []
-    for index, (label, *counts) in enumerate(zip(labels, maps["passed"], maps["failed"], strict=True)):
-        present = [(kind, count) for kind, count in zip(("passed", "failed"), counts, strict=True) if count]
-        for place, (kind, count) in enumerate(present):
-            width, height = (step - 4) / len(present), math.log1p(count) * scale
-            left = index * step + 2 + place * width
-            box = f'x="{left:.1f}" y="{base - height:.1f}" width="{width:.1f}" height="{height:.1f}"'
-            bars.append(f'<rect class="{kind}" {box}><title>{count} {kind}</title></rect>')
-        middle = f'x="{(index + 0.5) * step:.1f}" text-anchor="middle"'
-        bars.append(f'<text {middle} y="{base + 15}">{label}</text>')
-        if present:
-            bars.append(f'<text {middle} y="{base - math.log1p(max(counts)) * scale - 4:.1f}">{sum(counts)}</text>')
-    return (
-        "<figure><figcaption>Elements by error, up to this many ULP: blue pass, red fail (log scale)</figcaption>"
-        f'<svg role="img" aria-label="histogram of errors" viewBox="0 0 {_WIDTH} {base + 20}">'
-        f'<rect class="ground" y="{base}" width="100%" height="1"/>{"".join(bars)}</svg></figure>'
-    )
