@@ -347,6 +347,19 @@ export class Ops {
   }
 
   /**
+   * `conv2d` of two quantised tensors, as ONNX's ConvInteger.
+   *
+   *     output = conv2d(input - input_zero_point, filter - filter_zero_point)
+   *
+   * `input_zero_point` is one number, and the padding has that value. `filter_zero_point` is one number, or one for each
+   * filter. Sums are exact, and wrap.
+   */
+  async conv_integer(input: TensorLike, filter: TensorLike, options: OperatorOptions & { input_zero_point?: TensorLike, filter_zero_point?: TensorLike, strides?: readonly Int[], paddings?: readonly Int[], padding_algorithm?: "EXPLICIT" | "SAME" | "VALID", data_format?: "NCHW" | "NHWC", dilations?: readonly Int[], groups?: Int } = {}): Promise<Tensor> {
+    const { input_zero_point, filter_zero_point, ...rest } = options;
+    return (await this.#call<{ output: Tensor }>("conv_integer", { input, filter, input_zero_point, filter_zero_point }, rest)).output;
+  }
+
+  /**
    * The transposed convolution of `x`, at any rank: each element adds a scaled filter to the result.
    *
    * `x` is `[batch, C, ...]` and `filter` is `[C, M / groups, ...]`. With `g = c // (C / groups)`, for each tap `j`:
@@ -843,6 +856,19 @@ export class Ops {
    */
   async matmul_grad(x: TensorLike, y: TensorLike, out_grad: TensorLike, options: OperatorOptions & { transpose_x?: boolean, transpose_y?: boolean, outputs?: readonly ("x_grad" | "y_grad")[] } = {}): Promise<{ x_grad: Tensor, y_grad: Tensor }> {
     return this.#call<{ x_grad: Tensor, y_grad: Tensor }>("matmul_grad", { x, y, out_grad }, options);
+  }
+
+  /**
+   * The matrix product of two quantised tensors, as ONNX's MatMulInteger.
+   *
+   *     out[..., i, j] = sum over k of (x[..., i, k] - x_zero_point) * (y[..., k, j] - y_zero_point)
+   *
+   * A zero point broadcasts to its operand, and is the same for every `k`. So it is one number, or `[M, 1]` for the rows
+   * of `x`, or `[N]` for the columns of `y`. Leading axes and vectors are as in `matmul`. Sums are exact, and wrap.
+   */
+  async matmul_integer(x: TensorLike, y: TensorLike, options: OperatorOptions & { x_zero_point?: TensorLike, y_zero_point?: TensorLike } = {}): Promise<Tensor> {
+    const { x_zero_point, y_zero_point, ...rest } = options;
+    return (await this.#call<{ out: Tensor }>("matmul_integer", { x, y, x_zero_point, y_zero_point }, rest)).out;
   }
 
   /**

@@ -45,30 +45,28 @@ class _Windows:
         step = max(1, self.positions // math.prod(self.extents))
         return (slice(start, start + step) for start in range(0, len(self.input), step))
 
-    def blocks(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Runs of output positions. For each [tap, position]: the flat input position, and whether it is padding."""
-        total = math.prod(self.extents)
-        taps = np.indices([axis[1] for axis in self.axes]).reshape(len(self.axes), -1, 1)
+    def blocks(self) -> Iterator[tuple[slice, Array]]:
+        """Runs of output positions, and for each [tap, position] the flat input position: below 0 in the padding."""
+        total, area = math.prod(self.extents), math.prod(axis[0] for axis in self.axes)
         for start in range(0, total, self.positions):
             checkpoint()
             stop = min(start + self.positions, total)
-            outputs = np.unravel_index(np.arange(start, stop), self.extents)
-            source, padding = np.zeros((), np.int64), np.zeros((), bool)
-            for (extent, _, stride, dilation, before, *_), tap, output in zip(self.axes, taps, outputs, strict=True):
-                read = output * stride - before + tap * dilation
-                real = read.clip(0, extent - 1)
-                source, padding = source * extent + real, padding | (real != read)
-            yield slice(start, stop), source, padding
+            outputs, source, step = np.unravel_index(np.arange(start, stop), self.extents), np.zeros(1, np.int64), area
+            for (extent, taps, stride, dilation, before, *_), output in zip(self.axes, outputs, strict=True):
+                read, step = np.add.outer(np.arange(taps) * dilation - before, output * stride), step // extent
+                source = source[..., None, :] + np.where((read >= 0) & (read < extent), read * step, -area)
+            yield slice(start, stop), source.reshape(-1, stop - start)
 
-    def columns(self, batch: slice, source: Array, padding: Array) -> Array:
+    def columns(self, batch: slice, source: Array) -> Array:
         """The windows as [batch, group, channel and tap, position]."""
         images = self.flat(self.input[batch])
         if self.conv.channels_last:
-            taken = np.moveaxis(images.swapaxes(1, 2).take(source, axis=1), -1, 1)
+            taken = np.moveaxis(images.swapaxes(1, 2).take(source, axis=1, mode="clip"), -1, 1)
         else:
-            taken = images.take(source, axis=2)
-        columns = taken.astype(np.float64, order="C")
-        np.copyto(columns, 0.0, where=padding)
+            taken = images.take(source, axis=2, mode="clip")
+        columns = taken.astype(np.float64, order="C", copy=False)
+        if any(before or after for *_, before, after, _ in self.axes):
+            np.copyto(columns, 0.0, where=source < 0)
         return self.by_group(columns)
 
     def by_group(self, block: Array) -> Array:
@@ -79,8 +77,8 @@ def convolve(input: Array, filter: Array, conv: Convolution) -> Array:
     windows = _Windows(input, filter, conv)
     output = np.empty(windows.output_shape, input.dtype)
     for batch in windows.batches():
-        for positions, source, padding in windows.blocks():
-            sums = windows.weights @ windows.columns(batch, source, padding)
+        for positions, source in windows.blocks():
+            sums = windows.weights @ windows.columns(batch, source)
             block = convert(sums.reshape(len(sums), len(filter), -1), NAMES[input.dtype])
             windows.flat(output)[batch, :, positions] = block
     return output
@@ -94,10 +92,10 @@ def input_gradient(input: Array, filter: Array, output_grad: Array, conv: Convol
         target = windows.flat(gradient)[batch]
         sums = np.zeros(target.size)
         planes = np.arange(0, target.size, target.shape[2])[:, None, None]
-        for positions, source, padding in windows.blocks():
+        for positions, source in windows.blocks():
             terms = windows.weights.swapaxes(1, 2) @ windows.by_group(incoming[batch, :, positions])
-            terms = np.where(padding, 0, terms.reshape(-1, *source.shape))
-            np.add.at(sums, (planes + source).reshape(-1), terms.reshape(-1))
+            terms = np.where(source < 0, 0, terms.reshape(-1, *source.shape))
+            np.add.at(sums, (planes + np.maximum(source, 0)).reshape(-1), terms.reshape(-1))
         target[...] = convert(sums.reshape(target.shape), NAMES[input.dtype])
     return gradient
 
@@ -107,8 +105,8 @@ def filter_gradient(input: Array, filter: Array, output_grad: Array, conv: Convo
     sums = np.zeros_like(windows.weights)
     incoming = windows.flat(output_grad)
     for batch in windows.batches():
-        for positions, source, padding in windows.blocks():
-            left, right = windows.by_group(incoming[batch, :, positions]), windows.columns(batch, source, padding)
+        for positions, source in windows.blocks():
+            left, right = windows.by_group(incoming[batch, :, positions]), windows.columns(batch, source)
             sums += _positions_last(left) @ _positions_last(right).swapaxes(1, 2)
     return sums.reshape(filter.shape)
 
@@ -174,7 +172,7 @@ def conv3d(input: Float, filter: Float, *, conv: Convolution3d) -> Float:
 @conv2d.shape
 @depthwise_conv2d.shape
 @conv3d.shape
-def _output_shape(input: Spec, filter: Spec, conv: Convolution) -> Shape:
+def convolution_shape(input: Spec, filter: Spec, conv: Convolution) -> Shape:
     require_rank("input", input, conv.rank + 2)
     require_rank("filter", filter, conv.rank + 2)
     if conv.groups < 1:
@@ -197,7 +195,7 @@ def _output_shape(input: Spec, filter: Spec, conv: Convolution) -> Shape:
 @conv2d.work
 @depthwise_conv2d.work
 @conv3d.work
-def _work(filter: Spec, output: Spec) -> Dim:
+def convolution_work(filter: Spec, output: Spec) -> Dim:
     return 2 * output.size * product(filter.shape[1:])
 
 
@@ -214,7 +212,7 @@ def _(input: Array, filter: Array, conv: Convolution, chip: Chip) -> Bound:
 @conv2d.cases
 @depthwise_conv2d.cases
 @conv3d.cases
-def _draw_convolution(draw: Draw) -> None:
+def draw_convolution(draw: Draw) -> None:
     layout = draw.attr("data_format")
     rank, depthwise = len(layout) - 2, draw.operator.name.startswith("depthwise")
     groups = max(draw.attrs.get("groups", draw.size(17) if depthwise else draw.pick(1, 1, 2, 3)), 1)
@@ -300,7 +298,7 @@ def conv3d_grad(input: Float, filter: Float, output_grad: Float, *, conv: Convol
 @depthwise_conv2d_grad.shape
 @conv3d_grad.shape
 def _(input: Spec, filter: Spec, output_grad: Spec, conv: Convolution) -> dict[str, Shape]:
-    require_shape("output_grad", output_grad, _output_shape(input, filter, conv), "that of the forward output")
+    require_shape("output_grad", output_grad, convolution_shape(input, filter, conv), "that of the forward output")
     return {"input_grad": input.shape, "filter_grad": filter.shape}
 
 
@@ -308,7 +306,7 @@ def _(input: Spec, filter: Spec, output_grad: Spec, conv: Convolution) -> dict[s
 @depthwise_conv2d_grad.work
 @conv3d_grad.work
 def _(filter: Spec, output_grad: Spec, input_grad: Spec | None, filter_grad: Spec | None) -> Dim:
-    return _work(filter, output_grad) * ((input_grad is not None) + (filter_grad is not None))
+    return convolution_work(filter, output_grad) * ((input_grad is not None) + (filter_grad is not None))
 
 
 @conv2d_grad.accuracy
@@ -337,5 +335,5 @@ def _(input: Array, filter: Array, output_grad: Array, conv: Convolution, chip: 
 @depthwise_conv2d_grad.cases
 @conv3d_grad.cases
 def _(draw: Draw) -> None:
-    _draw_convolution(draw)
+    draw_convolution(draw)
     draw.tensor("output_grad", draw.result_of(conv3d if draw.operator is conv3d_grad else conv2d, "output"), "finite")

@@ -14,6 +14,7 @@ from ..core.declaration import Lazy
 from ..core.draws import Draw, Sizes
 from ..core.registry import operator
 from ..core.shapes import bad_attribute, bad_input, broadcast, require_rank, require_shape
+from .multiplying import multiply
 from .types import Float, FloatOrLong, wide
 
 WEIGHT_PADDING = 4
@@ -44,7 +45,7 @@ def matmul(x: FloatOrLong, y: FloatOrLong, *, transpose_x: bool = False, transpo
     `transpose_x` and `transpose_y` first swap an operand's last two axes. As in NumPy, a vector is a row on the left
     and a column on the right, and its axis is left out of the result. An inner size of 0 gives zeros. Integers wrap.
     """
-    return np.asarray(wide(_swapped(x, transpose_x)) @ wide(_swapped(y, transpose_y)))
+    return multiply(wide(_swapped(x, transpose_x)), wide(_swapped(y, transpose_y)))
 
 
 def _swapped(operand: Array, transpose: bool) -> Array:
@@ -57,7 +58,7 @@ def transposed(shape: Shape, transpose: bool) -> Shape:
 
 
 @matmul.shape
-def _(x: Spec, y: Spec, transpose_x: bool, transpose_y: bool) -> Shape:
+def product_shape(x: Spec, y: Spec, transpose_x: bool, transpose_y: bool) -> Shape:
     require_rank("x", x, 1, or_more=True)
     require_rank("y", y, 1, or_more=True)
     left, right = transposed(x.shape, transpose_x), transposed(y.shape, transpose_y)
@@ -114,7 +115,7 @@ def matmul_with_flatten(x: Float, y: Float, *, flattening: Flattening) -> Float:
     An inner size of 0 gives zeros.
     """
     a, b = flattening.x_num_col_dims, flattening.y_num_col_dims
-    return np.reshape(_matrix(x, a) @ _matrix(y, b), x.shape[:a] + y.shape[b:])
+    return np.reshape(multiply(_matrix(x, a), _matrix(y, b)), x.shape[:a] + y.shape[b:])
 
 
 @matmul_with_flatten.shape
@@ -175,7 +176,8 @@ def matmul_with_flatten_grad(x: Float, y: Float, out_grad: Float, *, flattening:
     a, b = flattening.x_num_col_dims, flattening.y_num_col_dims
     incoming = _matrix(out_grad, a)
     return ProductGradients(
-        lambda: np.reshape(incoming @ _matrix(y, b).T, x.shape), lambda: np.reshape(_matrix(x, a).T @ incoming, y.shape)
+        lambda: np.reshape(multiply(incoming, _matrix(y, b).T), x.shape),
+        lambda: np.reshape(multiply(_matrix(x, a).T, incoming), y.shape),
     )
 
 
@@ -234,7 +236,7 @@ def fc(
     `padding_weights` `[K + 4, N + 4]`, of which the rest is never read. `bias` is `[N]` or `[1, N]`. "relu" keeps NaN.
     """
     w = _weights(w, padding_weights)
-    out = _matrix(input, in_num_col_dims) @ wide(w)
+    out = multiply(_matrix(input, in_num_col_dims), wide(w))
     if bias is not None:
         out += wide(bias)
     if activation_type == "relu":

@@ -542,6 +542,36 @@ class Ops:
         )
         return results.Conv3dGrad(got.get("input_grad"), got.get("filter_grad"))
 
+    def conv_integer(
+        self,
+        input: TensorLike,
+        filter: TensorLike,
+        input_zero_point: TensorLike | None = None,
+        filter_zero_point: TensorLike | None = None,
+        *,
+        strides: Sequence[int] = (1, 1),
+        paddings: Sequence[int] = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] = "NCHW",
+        dilations: Sequence[int] = (1, 1),
+        groups: int = 1,
+        backend: str = "auto",
+    ) -> Array:
+        """`conv2d` of two quantised tensors, as ONNX's ConvInteger.
+
+            output = conv2d(input - input_zero_point, filter - filter_zero_point)
+
+        `input_zero_point` is one number, and the padding has that value. `filter_zero_point` is one number, or one for each
+        filter. Sums are exact, and wrap.
+        """
+        got = self._call(
+            "conv_integer",
+            {"input": input, "filter": filter, "input_zero_point": input_zero_point, "filter_zero_point": filter_zero_point},
+            {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
+            backend,
+        )
+        return got["output"]
+
     def conv_transpose(
         self,
         x: TensorLike,
@@ -1265,6 +1295,30 @@ class Ops:
             outputs,
         )
         return results.MatmulGrad(got.get("x_grad"), got.get("y_grad"))
+
+    def matmul_integer(
+        self,
+        x: TensorLike,
+        y: TensorLike,
+        x_zero_point: TensorLike | None = None,
+        y_zero_point: TensorLike | None = None,
+        *,
+        backend: str = "auto",
+    ) -> Array:
+        """The matrix product of two quantised tensors, as ONNX's MatMulInteger.
+
+            out[..., i, j] = sum over k of (x[..., i, k] - x_zero_point) * (y[..., k, j] - y_zero_point)
+
+        A zero point broadcasts to its operand, and is the same for every `k`. So it is one number, or `[M, 1]` for the rows
+        of `x`, or `[N]` for the columns of `y`. Leading axes and vectors are as in `matmul`. Sums are exact, and wrap.
+        """
+        got = self._call(
+            "matmul_integer",
+            {"x": x, "y": y, "x_zero_point": x_zero_point, "y_zero_point": y_zero_point},
+            {},
+            backend,
+        )
+        return got["out"]
 
     def matmul_with_flatten(
         self,

@@ -547,6 +547,37 @@ class ProgramOps:
         )
         return results.Conv3dGrad(got.get("input_grad"), got.get("filter_grad"))
 
+    def conv_integer(
+        self,
+        input: Value | TensorLike,
+        filter: Value | TensorLike,
+        input_zero_point: Value | TensorLike | None = None,
+        filter_zero_point: Value | TensorLike | None = None,
+        *,
+        strides: Sequence[int | Value] | Value = (1, 1),
+        paddings: Sequence[int | Value] | Value = (0, 0),
+        padding_algorithm: Literal["EXPLICIT", "SAME", "VALID"] | Value = "EXPLICIT",
+        data_format: Literal["NCHW", "NHWC"] | Value = "NCHW",
+        dilations: Sequence[int | Value] | Value = (1, 1),
+        groups: int | Value = 1,
+        name: str | None = None,
+    ) -> Value:
+        """`conv2d` of two quantised tensors, as ONNX's ConvInteger.
+
+            output = conv2d(input - input_zero_point, filter - filter_zero_point)
+
+        `input_zero_point` is one number, and the padding has that value. `filter_zero_point` is one number, or one for each
+        filter. Sums are exact, and wrap.
+        """
+        got = self._call(
+            "conv_integer",
+            {"input": input, "filter": filter, "input_zero_point": input_zero_point, "filter_zero_point": filter_zero_point},
+            {"strides": strides, "paddings": paddings, "padding_algorithm": padding_algorithm, "data_format": data_format, "dilations": dilations, "groups": groups},
+            {"output": None},
+            name,
+        )
+        return got["output"]
+
     def conv_transpose(
         self,
         x: Value | TensorLike,
@@ -1364,6 +1395,31 @@ class ProgramOps:
             name,
         )
         return results.MatmulGrad(got.get("x_grad"), got.get("y_grad"))
+
+    def matmul_integer(
+        self,
+        x: Value | TensorLike,
+        y: Value | TensorLike,
+        x_zero_point: Value | TensorLike | None = None,
+        y_zero_point: Value | TensorLike | None = None,
+        *,
+        name: str | None = None,
+    ) -> Value:
+        """The matrix product of two quantised tensors, as ONNX's MatMulInteger.
+
+            out[..., i, j] = sum over k of (x[..., i, k] - x_zero_point) * (y[..., k, j] - y_zero_point)
+
+        A zero point broadcasts to its operand, and is the same for every `k`. So it is one number, or `[M, 1]` for the rows
+        of `x`, or `[N]` for the columns of `y`. Leading axes and vectors are as in `matmul`. Sums are exact, and wrap.
+        """
+        got = self._call(
+            "matmul_integer",
+            {"x": x, "y": y, "x_zero_point": x_zero_point, "y_zero_point": y_zero_point},
+            {},
+            {"out": None},
+            name,
+        )
+        return got["out"]
 
     def matmul_with_flatten(
         self,
