@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorpost_kernels.operators import sizes
 from tensorpost_kernels.programs.graph import Graph
-from tensorpost_tensors.dims import Spec, Symbol
+from tensorpost_tensors.dims import Shape, Spec, Symbol
 from tensorpost_tensors.dtypes import Array
 from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.names import suggest
@@ -44,17 +44,21 @@ def check_batch(description: Mapping[str, Any], batch: str) -> None:
 
 def mixing_warnings(graph: Graph, batch: str) -> list[str]:
     """A warning of the first node that turns all rows into one result. Mixing that keeps the shape cannot be seen."""
+
+    def shapes(names: Sequence[str]) -> list[Shape]:
+        return [graph.specs[name].shape for name in names if name in graph.specs]
+
+    def has_lost_rows(shape: Shape) -> bool:
+        return all(isinstance(dim, int) or dim.name not in (None, batch) for dim in shape)
+
     for node in graph.nodes:
-        reads, writes = (
-            [graph.specs[name].shape for name in names if name in graph.specs] for names in (node.reads, node.writes)
-        )
-        if node.operator is not sizes.shape and any(Symbol(batch) in shape for shape in reads):
-            if any(all(isinstance(dim, int) or dim.name not in (None, batch) for dim in shape) for shape in writes):
-                return [
-                    f"nodes[{node.index}] ({node.name or node.operator.name}) takes one result from all rows along "
-                    f"{quote(batch)}, as dynamic quantisation does. In a batch, a caller's outputs would depend on the "
-                    "other callers' inputs. To avoid that, put the program without a batch dimension."
-                ]
+        reads_rows = node.operator is not sizes.shape and any(Symbol(batch) in shape for shape in shapes(node.reads))
+        if reads_rows and any(map(has_lost_rows, shapes(node.writes))):
+            return [
+                f"nodes[{node.index}] ({node.name or node.operator.name}) takes one result from all rows along "
+                f"{quote(batch)}, as dynamic quantisation does. In a batch, a caller's outputs would depend on the "
+                "other callers' inputs. To avoid that, put the program without a batch dimension."
+            ]
     return []
 
 
