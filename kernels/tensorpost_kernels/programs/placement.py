@@ -9,7 +9,7 @@ from ..backends.interface import BACKENDS, Backend
 from ..backends.regions import Constants, Executable, Lifetimes, Outline, Region
 from ..core.binding import Call
 from ..dispatch.calls import choose
-from ..runtime.repeats import Shared
+from ..runtime.repeats import Picker, Shared, picker
 from .nodes import Node
 
 
@@ -47,11 +47,11 @@ def _seats(placings: Sequence[Placing]) -> list[Seat]:
 
 @dataclass(eq=False)
 class Part:
-    """Nodes in a row that share a seat, and their `places` among the stage's nodes."""
+    """Nodes in a row that share a seat. `pick` takes their entries from a list over the stage's nodes."""
 
     seat: Seat
     outline: Outline
-    places: list[int]
+    pick: Picker
     executables: Shared[tuple[Call, ...], Executable] = field(default_factory=Shared)
 
     def lower(self, region: Region) -> Executable:
@@ -77,12 +77,13 @@ class Arrangement:
             if (placing := placings[place]) and not needed.isdisjoint(nodes[place].writes):
                 running.append((place, placing))
                 needed.update(nodes[place].reads)
-        self.places = [place for place, _ in reversed(running)]
+        order = [place for place, _ in reversed(running)]
+        self.pick = picker(order)
         seats = _seats([placing for _, placing in reversed(running)])
-        last_reader = {name: place for place in self.places for name in nodes[place].reads}
+        last_reader = {name: place for place in order for name in nodes[place].reads}
         last_reader |= dict.fromkeys(gives, len(nodes))
         self.parts: list[Part] = []
-        for seat, row in itertools.groupby(zip(seats, self.places, strict=True), key=lambda pair: pair[0]):
+        for seat, row in itertools.groupby(zip(seats, order, strict=True), key=lambda pair: pair[0]):
             places = [place for _, place in row]
             members = [nodes[place] for place in places]
             written = dict.fromkeys(name for node in members for name in node.writes)
@@ -94,5 +95,5 @@ class Arrangement:
                 fixed=[name for name in read if name in fixed],
                 constants=constants,
             )
-            self.parts.append(Part(seat, outline, places))
+            self.parts.append(Part(seat, outline, picker(places)))
         self.lifetimes = Lifetimes([(part.outline.takes, part.outline.gives) for part in self.parts], gives)

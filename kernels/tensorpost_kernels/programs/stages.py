@@ -1,6 +1,5 @@
 """Planning a stage of a run at the run's own sizes. All that does not depend on them is worked out once."""
 
-import bisect
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
@@ -17,7 +16,7 @@ from ..core.wiring import at_node
 from ..dispatch.calls import choose
 from ..operators.sizes import shape
 from ..runtime.cache import BoundedCache
-from ..runtime.repeats import Shared, picker, propagate
+from ..runtime.repeats import Repeats, Shared
 from .facts import Bound, Fact, Kind
 from .graph import Graph
 from .nodes import Node
@@ -71,13 +70,14 @@ class Stage:
         self._slots = {name: len(nodes) + at for at, name in enumerate([*self.reads_fixed, *self.takes])}
         count = len(nodes) + len(self._slots)
         size_slots = {name: count + at for at, name in enumerate(self.dimensions)}
-        self._keys, self._ends = [], [count + len(size_slots)]
+        reads, count = [], count + len(size_slots)
         for at, node in enumerate(self.nodes):
-            earlier = [] if node.when is None else node.writes
-            slots = [*map(self._slots.__getitem__, node.needs), *map(size_slots.__getitem__, node.dimensions)]
-            self._keys.append(picker([at, *slots, *map(self._slots.__getitem__, earlier)]))
-            self._slots |= {name: self._ends[-1] + at for at, name in enumerate(node.writes)}
-            self._ends.append(self._ends[-1] + len(node.writes))
+            earlier = [] if node.when is None else [self._slots[name] for name in node.writes]
+            sized = [size_slots[name] for name in node.dimensions]
+            reads.append([at, *(self._slots[name] for name in node.needs), *sized, *earlier])
+            self._slots |= {name: count + at for at, name in enumerate(node.writes)}
+            count += len(node.writes)
+        self._repeats: Repeats[Bound] = Repeats(reads)
         self._bound: Shared[tuple[Any, ...], Bound] = Shared()
         self._arrangements: BoundedCache[Arrangement] = BoundedCache(_KEPT_ARRANGEMENTS)
 
@@ -98,17 +98,16 @@ class Stage:
 
     def plan(self, key: tuple[Any, ...], sizes: Mapping[str, int]) -> Schedule:
         """Check every node against the sizes. Nothing large is computed, and nothing is compiled."""
-        facts: list[Any] = [*self._start, *key]
-        distinct = self._bound.lookup(Bound)
+        distinct, bound = self._bound.lookup(Bound), list[Bound]()
         try:
-            bound = propagate(facts, self._keys, distinct)
+            facts = self._repeats.run([*self._start, *key], distinct, bound)
         except TensorpostError:
-            node = self.nodes[bisect.bisect_left(self._ends, len(facts))]
+            node = self.nodes[len(bound)]
             with at_node(node.index, node.name):
                 raise
         results = (fact for each in distinct.values() for fact in each.results)
-        has_empty = 0 in sizes.values() or any(fact and 0 in fact.spec.shape for fact in results)
-        self._check_declared(facts, sizes, self._slots.keys() if has_empty else self.gives)
+        if 0 in sizes.values() or any(fact and 0 in fact.spec.shape for fact in (*key[: len(self.takes)], *results)):
+            self._check_declared(facts, sizes)
 
         placings = tuple(map(attrgetter("placing"), bound))
         arrangement = self._arrangements.get(
@@ -121,7 +120,7 @@ class Stage:
             return fact
 
         regions = [
-            Region(part.outline, [calls[at] for at in part.places], [fact_of(name).spec for name in part.outline.takes])
+            Region(part.outline, part.pick(calls), [fact_of(name).spec for name in part.outline.takes])
             for part in arrangement.parts
         ]
         crossing = [
@@ -133,14 +132,14 @@ class Stage:
             regions,
             facts={name: fact for name in crossing if (fact := fact_of(name))},
             gives=self.gives,
-            work=sum([bound[at].work for at in arrangement.places]),
+            work=sum(map(attrgetter("work"), arrangement.pick(bound))),
             keeps=list(distinct.values()),
             nbytes=_BYTES_PER_CALL * len(distinct) + 32 * len(bound),
         )
 
-    def _check_declared(self, facts: Sequence[Fact | None], sizes: Mapping[str, int], names: Collection[str]) -> None:
+    def _check_declared(self, facts: Sequence[Fact | None], sizes: Mapping[str, int]) -> None:
         """A size of 0 can change what an attribute means, as in `reshape`. A run must keep to what the put said."""
-        for name in names:
+        for name in self._slots:
             if name in self._graph.unsure or (fact := facts[self._slots[name]]) is None:
                 continue
             declared = self._graph.specs[name]
@@ -161,7 +160,7 @@ class Stage:
         placings = [None if node in self._early else placing_of(graph.calls[node], self._backend) for node in nodes]
         read_later = [name for node in self._originals if node not in graph.calls for name in node.reads]
         for part in Arrangement(nodes, placings, [*self.gives, *read_later], self._fixed, Constants()).parts:
-            calls = [graph.calls[nodes[at]] for at in part.places]
+            calls = [graph.calls[node] for node in part.pick(nodes)]
             region = Region(part.outline, calls, [graph.specs[name] for name in part.outline.takes])
             yield part.seat.backend, region, part.lower(region)
 

@@ -1,16 +1,29 @@
-"""Working through a long graph in which most steps repeat others, at the price of a lookup for each repeat.
+"""Working through a long graph in which most steps repeat others, at the price of the different ones alone.
 
 A model of a thousand nodes has a few dozen different calls, and a new size changes only some of those.
 """
 
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from operator import itemgetter
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from tensorpost_tensors.errors import TensorpostError
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 Picker = Callable[[Sequence[Any]], tuple[Any, ...]]
+
+
+class Filling(dict[K, V]):
+    """A dictionary that makes the entries that it lacks."""
+
+    def __init__(self, make: Callable[[K], V]) -> None:
+        self._make = make
+
+    def __missing__(self, key: K) -> V:
+        value = self[key] = self._make(key)
+        return value
 
 
 class Shared(Generic[K, V]):
@@ -29,17 +42,6 @@ class Shared(Generic[K, V]):
         return Filling(lambda key: self.get(key, make))
 
 
-class Filling(dict[K, V]):
-    """A dictionary that makes the entries that it lacks."""
-
-    def __init__(self, make: Callable[[K], V]) -> None:
-        self._make = make
-
-    def __missing__(self, key: K) -> V:
-        value = self[key] = self._make(key)
-        return value
-
-
 def picker(indexes: Sequence[int]) -> Picker:
     """The function that takes these items from a list."""
     return itemgetter(*indexes) if len(indexes) > 1 else lambda items: tuple([items[index] for index in indexes])
@@ -47,17 +49,81 @@ def picker(indexes: Sequence[int]) -> Picker:
 
 class Outcome(Protocol):
     @property
-    def results(self) -> Sequence[object]: ...
+    def results(self) -> Sequence[Hashable]: ...
 
 
 T = TypeVar("T", bound=Outcome)
 
 
-def propagate(known: list[Any], steps: Iterable[Picker], outcomes: Mapping[tuple[Any, ...], T]) -> list[T]:
-    """Each step picks its key from `known`, and the results of its outcome are added there for later steps."""
-    found = []
-    for pick in steps:
-        outcome = outcomes[pick(known)]
-        known += outcome.results
-        found.append(outcome)
-    return found
+class _Pattern(NamedTuple):
+    """Which items were equal in a pass. Equal ones share a number, and `steps` are the different steps over those."""
+
+    numbers: list[int]
+    firsts: Picker
+    given: Picker
+    steps: list[tuple[Picker, list[int]]]
+    all_items: Picker
+    all_outcomes: Picker
+
+
+class Repeats(Generic[T]):
+    """Passes over steps that each read some items of a list, and add their outcome's results to it.
+
+    A pass guesses that the items which were equal before are equal again, and so takes only the different steps. If
+    that proves wrong, it takes them all, and guesses more carefully from then on.
+    """
+
+    def __init__(self, reads: Sequence[Sequence[int]]) -> None:
+        self._reads = reads
+        self._pattern: _Pattern | None = None
+
+    def run(self, given: list[Any], outcomes: Mapping[tuple[Any, ...], T], found: list[T]) -> Sequence[Any]:
+        """All items. `found` gets each step's outcome, so after an error its length is the number of that step."""
+        if self._pattern and (guessed := _guess(self._pattern, given, outcomes)):
+            found += guessed[1]
+            return guessed[0]
+        items = list(given)
+        for reads in self._reads:
+            found.append(outcomes[tuple([items[index] for index in reads])])
+            items += found[-1].results
+        self._pattern = self._learn(items, len(given), found)
+        return items
+
+    def _learn(self, items: list[Any], given: int, found: list[T]) -> _Pattern:
+        before = self._pattern and self._pattern.numbers
+        places: dict[Hashable, int] = {}
+        firsts = [places.setdefault((item, before and before[at]), at) for at, item in enumerate(items)]
+        number_at = {first: number for number, first in enumerate(places.values())}
+        numbers = [number_at[first] for first in firsts]
+        steps: dict[tuple[tuple[int, ...], tuple[int, ...]], int] = {}
+        kinds, start = [], given
+        for reads, outcome in zip(self._reads, found, strict=True):
+            written, start = numbers[start : start + len(outcome.results)], start + len(outcome.results)
+            kinds.append(steps.setdefault((tuple([numbers[index] for index in reads]), tuple(written)), len(steps)))
+        return _Pattern(
+            numbers,
+            firsts=picker([first for first in places.values() if first < given]),
+            given=picker(numbers[:given]),
+            steps=[(picker(reads), list(written)) for reads, written in steps],
+            all_items=picker(numbers),
+            all_outcomes=picker(kinds),
+        )
+
+
+def _guess(
+    pattern: _Pattern, given: list[Any], outcomes: Mapping[tuple[Any, ...], T]
+) -> tuple[Sequence[Any], Sequence[T]] | None:
+    values, found = list(pattern.firsts(given)), []
+    if pattern.given(values) != tuple(given):
+        return None
+    for pick, written in pattern.steps:
+        try:
+            found.append(outcome := outcomes[pick(values)])
+        except TensorpostError:  # the whole pass meets it again, and knows where
+            return None
+        for number, result in zip(written, outcome.results, strict=True):
+            if number == len(values):
+                values.append(result)
+            elif values[number] != result:
+                return None
+    return pattern.all_items(values), pattern.all_outcomes(found)

@@ -21,7 +21,8 @@ from ..interface import Runner
 from .backend import JIT
 from .runtime.copying import contiguous, detached
 from .runtime.replay import Replay, alone
-from .runtime.tape import Layout, Tape
+from .runtime.stand_ins import Layout
+from .runtime.tape import Tape
 
 MAX_FUSED_KERNELS = 512
 """Compiled code is never unloaded. Past this many different groups, further ones run unfused."""

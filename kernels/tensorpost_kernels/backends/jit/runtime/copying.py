@@ -11,7 +11,8 @@ from tensorpost_kernels.codegen.vectors import LANES, Pointer, copy_rows, copy_t
 from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, DType, convert
 
 from .launch import NativeKernel, Task, Tasks, ceil_div, round_up
-from .tape import block_bytes, empty, is_recording
+from .stand_ins import block_bytes
+from .tape import empty, is_recording
 
 _TASK_ELEMENTS = 16_384
 _LEAST_ELEMENTS = 4096  # NumPy is done with fewer before a kernel starts

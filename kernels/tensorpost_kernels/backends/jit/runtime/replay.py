@@ -10,6 +10,7 @@ import math
 import struct
 from array import array as Words
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from tensorpost_kernels.runtime.repeats import picker
@@ -17,7 +18,8 @@ from tensorpost_tensors import buffers
 from tensorpost_tensors.dtypes import Array
 
 from .pool import MAX_HELPERS
-from .tape import BYTE, WORK_BETWEEN_CHECKPOINTS, WORK_WORTH_WAKING_FOR, Derivation, Layout, Tape, play
+from .stand_ins import BYTE, Layout
+from .tape import WORK_BETWEEN_CHECKPOINTS, WORK_WORTH_WAKING_FOR, Derivation, Tape, play
 
 _LEAST_WORKSPACE_BYTES = 65_536  # large enough to come from the pool, and so to start on a page
 
@@ -106,13 +108,13 @@ class Replay:
 
     def __init__(self, splice: Splice, tapes: Sequence[Tape], results: Sequence[Layout]) -> None:
         self._splice, self._tapes = splice, tapes
-        sizes = [size for tape in tapes for size in tape.own_bytes]
+        sizes = list(itertools.chain.from_iterable(map(attrgetter("own_bytes"), tapes)))
         self._offsets = Words("q", itertools.accumulate([0, *(max(slot(sizes)) for slot in splice.slots)], initial=0))
         self.workspace_bytes = self._offsets[-1]
         self._allocations = [tapes[step].allocations[index] for step, index in splice.allocations]
         self._allocations.append(((self.workspace_bytes and max(self.workspace_bytes, _LEAST_WORKSPACE_BYTES),), BYTE))
         self._results = list(zip(splice.results, results, strict=True))
-        work = sum([work for tape in tapes for _, work in tape.pieces])
+        work = sum(map(attrgetter("work"), tapes))
         self._head = splice.places.buffer_info()[0], self._offsets.buffer_info()[0]
         self._helpers = MAX_HELPERS * (work >= WORK_WORTH_WAKING_FOR)
         self._segments = self._cut(zip(tapes, splice.starts, strict=True))

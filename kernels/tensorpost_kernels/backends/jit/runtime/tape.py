@@ -6,15 +6,13 @@ arguments, weights among them, so one tape serves every layer of a model that ma
 """
 
 import bisect
-import math
-import mmap
 import struct
 from array import array as Words
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, lru_cache
-from typing import Any, Literal, NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,15 +23,12 @@ from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import NUMPY, Array, DType, convert
 
 from .pool import MAX_HELPERS, address_of, shared_pool
+from .stand_ins import BYTE, Layout, StandIn, first_of, layout_of, stand_in
 
 WORK_BETWEEN_CHECKPOINTS = 3 * 10**8  # some tens of milliseconds
 WORK_WORTH_WAKING_FOR = 10**6
-BYTE = np.dtype(np.uint8)
 _ALIGNMENT = 64
-_LEAST_ADDRESS_BITS = 27
 _NO_BLOCK = -1  # an offset from it is a plain number, or an address
-
-Role = Literal["varying", "constant", "finite constant"]
 
 
 class Launch(NamedTuple):
@@ -44,22 +39,6 @@ class Launch(NamedTuple):
     work: int
     workers: int
     arguments: Sequence[int | Array]
-
-
-class Layout(NamedTuple):
-    """How an array lies in a block of memory. It has no `strides` if it is in C order."""
-
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    strides: tuple[int, ...] | None
-    offset: int
-    block_bytes: int
-    role: Role
-
-    @classmethod
-    def whole(cls, shape: tuple[int, ...], dtype: np.dtype[Any], role: Role = "varying") -> "Layout":
-        """Of an array in C order that fills its block."""
-        return cls(dtype, shape, None, 0, math.prod(shape) * dtype.itemsize, role)
 
 
 class Derivation(NamedTuple):
@@ -77,43 +56,6 @@ class Derivation(NamedTuple):
             )
 
 
-class _StandIn(np.ndarray):
-    """Read-only, and never read. Only the first of a block has these attributes, and its views do not."""
-
-    block: int
-    block_bytes: int
-    start: int
-    role: Role
-
-
-@cache
-def _nowhere(bits: int) -> tuple[mmap.mmap, int]:
-    """Addresses with no memory behind them, and the first of those. All stand-ins lie here, on top of each other."""
-    try:
-        pages = mmap.mmap(-1, 2**bits, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
-    except OSError as error:
-        raise MemoryError(f"cannot reserve {2**bits} bytes of addresses") from error
-    return pages, address_of(np.frombuffer(pages, BYTE))
-
-
-def _first_of(array: Any) -> Any:
-    """The array that another is a view of."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
-
-
-def block_bytes(array: Array) -> int:
-    """Those of the block that a stand-in lies in."""
-    return int(getattr(_first_of(array), "block_bytes", 0))
-
-
-def _layout_of(array: Array) -> Layout:
-    first = _first_of(array)
-    strides = None if array.flags.c_contiguous else array.strides
-    return Layout(array.dtype, array.shape, strides, address_of(array) - first.start, first.block_bytes, "varying")
-
-
 class _Recorder:
     def __init__(self) -> None:
         self.blocks: list[Layout] = []
@@ -123,20 +65,16 @@ class _Recorder:
         self.tables: dict[int, Array] = {}  # which must outlive the tape's addresses of them
 
     def stand_in(self, layout: Layout) -> Array:
-        dtype, shape, strides, offset, nbytes, role = layout
-        pages, start = _nowhere(max(_LEAST_ADDRESS_BITS, nbytes.bit_length()))
-        array = _StandIn(shape, dtype, pages, offset, strides)
-        array.block, array.block_bytes, array.start, array.role = len(self.blocks), nbytes, start, role
         self.blocks.append(layout)
-        return array
+        return stand_in(layout, len(self.blocks) - 1)
 
     def add(self, launch: Launch) -> None:
         words, in_blocks = [_NO_BLOCK] * (2 * len(launch.arguments)), []
         words[1::2] = launch.arguments  # type: ignore[assignment]
         for at, argument in enumerate(launch.arguments):
             if type(argument) is not int:
-                words[2 * at + 1], first = address_of(argument), _first_of(argument)
-                if type(first) is _StandIn:
+                words[2 * at + 1], first = address_of(argument), first_of(argument)
+                if type(first) is StandIn:
                     assert hasattr(first, "block"), "NumPy computed from a stand-in, and a replay would not"
                     words[2 * at], words[2 * at + 1] = first.block, words[2 * at + 1] - first.start
                     in_blocks.append(2 * at)
@@ -188,12 +126,12 @@ def play(segment: bytes, arrays: bytes) -> None:
 
 def is_constant(array: Array) -> bool:
     """Whether an input of the kernel that is being recorded, or a view of one, is a program's constant."""
-    return getattr(_first_of(array), "role", "varying") != "varying"
+    return getattr(first_of(array), "role", "varying") != "varying"
 
 
 def is_known_finite(array: Array) -> bool:
     """Whether such an input is a constant with no NaN or infinity. That is looked at only for `asks_finite`."""
-    return getattr(_first_of(array), "role", None) == "finite constant"
+    return getattr(first_of(array), "role", None) == "finite constant"
 
 
 def is_finite(array: Array) -> bool:
@@ -208,8 +146,8 @@ def derived(make: Callable[..., Array], array: Array, *parameters: Hashable) -> 
     recorder = _recorder.get()
     if recorder is None or not is_constant(array):
         return make(array, *parameters)
-    derivation = Derivation(make, _layout_of(array), parameters)
-    recorder.derived[len(recorder.blocks)] = _first_of(array).block, derivation
+    derivation = Derivation(make, layout_of(array), parameters)
+    recorder.derived[len(recorder.blocks)] = first_of(array).block, derivation
     return recorder.stand_in(_layout_made_by(derivation))
 
 
@@ -235,12 +173,12 @@ class Tape:
         finally:
             _recorder.reset(token)
         results = [each if each.size else recorder.stand_in(Layout.whole(each.shape, each.dtype)) for each in results]
-        homes = [_first_of(result).block for result in results]
+        homes = [first_of(result).block for result in results]
         given = [*range(len(inputs)), *recorder.derived]
         numbers = {block: number for number, block in enumerate(dict.fromkeys(given + homes))}
         own = [recorder.blocks[block] for block in list(numbers)[len(given) :]]
         offsets, temporary_bytes = _share_temporaries(recorder, numbers)
-        self.results = list(map(_layout_of, results))
+        self.results = list(map(layout_of, results))
         self.homes = tuple(map(numbers.__getitem__, homes))
         self.derived = tuple(recorder.derived.values())
         self.form = self.homes, self.derived
@@ -252,6 +190,7 @@ class Tape:
                 words[at] = numbers.get(words[at], len(numbers))
         self._tables, self._words = recorder.tables, _pieces(recorder)
         self.pieces = [(words.buffer_info()[0], work) for words, work in self._words]
+        self.work = sum([work for _, work in self._words])
 
     @cached
     def nbytes(self) -> int:

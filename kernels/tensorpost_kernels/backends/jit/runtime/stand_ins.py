@@ -1,0 +1,78 @@
+"""Arrays with shapes and strides but no data, on which a kernel's Python runs while a tape records it."""
+
+import math
+import mmap
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from tensorpost_tensors.dtypes import Array
+
+from .pool import address_of
+
+BYTE = np.dtype(np.uint8)
+_LEAST_ADDRESS_BITS = 27
+
+Role = Literal["varying", "constant", "finite constant"]
+
+
+class Layout(NamedTuple):
+    """How an array lies in a block of memory. It has no `strides` if it is in C order."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None
+    offset: int
+    block_bytes: int
+    role: Role
+
+    @classmethod
+    def whole(cls, shape: tuple[int, ...], dtype: np.dtype[Any], role: Role = "varying") -> "Layout":
+        """Of an array in C order that fills its block."""
+        return cls(dtype, shape, None, 0, math.prod(shape) * dtype.itemsize, role)
+
+
+class StandIn(np.ndarray):
+    """Read-only, and never read. Only the first of a block has these attributes, and its views do not."""
+
+    block: int
+    block_bytes: int
+    start: int
+    role: Role
+
+
+@cache
+def _nowhere(bits: int) -> tuple[mmap.mmap, int]:
+    """Addresses with no memory behind them, and the first of those. All stand-ins lie here, on top of each other."""
+    try:
+        pages = mmap.mmap(-1, 2**bits, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+    except OSError as error:
+        raise MemoryError(f"cannot reserve {2**bits} bytes of addresses") from error
+    return pages, address_of(np.frombuffer(pages, BYTE))
+
+
+def first_of(array: Any) -> Any:
+    """The array that another is a view of."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def block_bytes(array: Array) -> int:
+    """Those of the block that a stand-in lies in."""
+    return int(getattr(first_of(array), "block_bytes", 0))
+
+
+def layout_of(array: Array) -> Layout:
+    first = first_of(array)
+    strides = None if array.flags.c_contiguous else array.strides
+    return Layout(array.dtype, array.shape, strides, address_of(array) - first.start, first.block_bytes, "varying")
+
+
+def stand_in(layout: Layout, block: int) -> Array:
+    dtype, shape, strides, offset, nbytes, role = layout
+    pages, start = _nowhere(max(_LEAST_ADDRESS_BITS, nbytes.bit_length()))
+    array = StandIn(shape, dtype, pages, offset, strides)
+    array.block, array.block_bytes, array.start, array.role = block, nbytes, start, role
+    return array

@@ -1,0 +1,27 @@
+import random
+from typing import NamedTuple
+
+from tensorpost_kernels.runtime.repeats import Filling, Repeats
+
+
+class Outcome(NamedTuple):
+    results: list
+
+
+def step(key):
+    """Small numbers, so that items often turn out equal by chance, and part again in the next pass."""
+    return Outcome([sum(key) % 3, max(key)])
+
+
+def test_a_pass_that_guesses_gives_what_taking_every_step_gives():
+    for seed in range(200):
+        chance = random.Random(seed)
+        reads = [chance.choices(range(4 + 2 * at), k=chance.randint(1, 3)) for at in range(8)]
+        repeats = Repeats(reads)
+        for _ in range(6):
+            given, found = chance.choices(range(3), k=4), []
+            items, expected = list(given), []
+            for indexes in reads:
+                expected.append(step([items[index] for index in indexes]))
+                items += expected[-1].results
+            assert list(repeats.run(given, Filling(step), found)) == items and found == expected, seed
