@@ -86,6 +86,13 @@ def test_an_array_is_one_constant_and_what_is_not_needed_is_left_out(p):
     assert list(program["constants"]) == ["constant_2"]
 
 
+def test_arrays_that_are_only_equal_stay_apart_so_that_each_can_be_replaced(p):
+    y = p.placeholder("x", "float32", [2])
+    for _ in range(20):
+        y = y + np.zeros(2, np.float32)
+    assert len(p.build(y=y)["constants"]) == 20
+
+
 def test_a_value_feeds_an_attribute_or_an_entry_of_one(p):
     x, count = p.placeholder("x", "float32", ["n", 3]), p.placeholder("count", "int64", [])
     flat = p.ops.reshape(x, shape=[p.ops.shape(x)[1], -1])

@@ -83,6 +83,7 @@ class Value(Operand):
         self._owner = owner  # None while it comes from unnamed constants alone, which any program may use
         self._node = node
         self._tensor = tensor
+        self._source: object = None  # holding it keeps its id from being reused
 
     def __repr__(self) -> str:
         return f"<Value {self._stem}>"
@@ -169,6 +170,7 @@ def value_of(given: Any) -> Value:
     tensor, known = documents.tensor(given, "constants"), _constants.get(id(given))
     if known is None or not _is_unchanged(known._tensor, tensor):
         known = _constants[id(given)] = Value("constant", tensor=copy.deepcopy(tensor))
+        known._source = given
     return known
 
 
