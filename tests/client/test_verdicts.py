@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tensorpost import Client
+from tensorpost import Client, InvalidRequest, ProgramBuilder
 
 X = np.linspace(-2, 2, 50, dtype=np.float32)
 
@@ -33,6 +33,23 @@ def test_check_passes_a_sound_kernel_even_one_that_works_in_place(client):
 def test_check_takes_named_tuples_lists_and_formats(server_url, op):
     client = Client(server_url)
     client.check(op, getattr(client.ops, op), dtype="float32", count=6)
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_program_stands_in_place_of_an_operator(server_url, name, tmp_path, is_stored):
+    client, p = Client(server_url), ProgramBuilder()
+    program = p.build(y=p.ops.tanh(p.placeholder("x", "float32", ["n"])) * np.float32(2))
+    subject = client.put_program(name, program) if is_stored else program
+    assert client.verify(subject, {"x": X}, {"y": 2 * np.tanh(X)})
+    assert not client.verify(subject, {"x": X}, {"y": 2.01 * np.tanh(X)})
+    [case] = client.cases(subject, count=1, sizes={"n": 7})
+    assert case["inputs"]["x"].shape == case["outputs"]["y"].shape == (7,)
+    client.check(subject, lambda x: 2 * np.tanh(x), count=3)
+    with pytest.raises(AssertionError, match="cases failed"):
+        client.check(subject, np.tanh, count=3, report=tmp_path / "report.html")
+    assert (tmp_path / "report.html").exists()
+    with pytest.raises(InvalidRequest, match="build"):
+        client.check(p, np.tanh)
 
 
 def test_check_explains_a_wrong_kernel_and_names_the_case_of_a_crash(client):

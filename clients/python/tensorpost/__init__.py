@@ -14,13 +14,13 @@ from tensorpost_tensors.errors import (
     Unavailable,
 )
 from tensorpost_tensors.values import Formatted
+from tensorpost_tensors.verdicts import Verdict
 
 from ._builder import ProgramBuilder
 from ._clients import AsyncClient, Client
 from ._replies import Outputs
 from ._transport.messages import ConnectionFailed
 from ._value import Ref, Value
-from ._verdicts import Verdict
 
 __all__ = [
     "AsyncClient",

@@ -46,6 +46,17 @@ test("an ONNX file is put with its external data", async () => {
   expect(await client.runProgram(name, { x: [1, 2] })).toEqual({ y: floats([2], 11, 22) });
 });
 
+test("a fused kernel is judged against a program, stored or not", async () => {
+  const name = freshName();
+  await client.putProgram(name, SCALING);
+  for (const program of [name, SCALING]) {
+    const [{ inputs, outputs = {} }] = await client.programCases(program, { count: 1, sizes: { n: 3 } });
+    expect(inputs.x).toMatchObject({ shape: [3, 2] });
+    expect((await client.verifyProgram(program, inputs, outputs)).passed).toBe(true);
+    expect((await client.verifyProgram(program, { x, before: x }, { total: x })).passed).toBe(false);
+  }
+});
+
 test("a sequence carries an output to the next run, one run at a time", async () => {
   const name = freshName();
   const copy = { op: "add", inputs: { x: "before", y: "y" }, outputs: { out: "seen" } };
