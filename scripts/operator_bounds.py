@@ -34,6 +34,9 @@ _OPERATORS_BY_BOUND = {
     f"be within {_BETWEEN}": "roi_align",
     "be the determinant of a matrix that is off by 8 roundings of its norm for each row": "det",
     "be within `8 * (log2(n) + 1)` roundings of the sum of the magnitudes of its terms": "dft",
+    "be exact with float8_e8m0fnu scales alone. Otherwise a scale or a code near a tie may round either way": """
+        block_quant""",
+    "be exact with narrow scales alone, and otherwise within two roundings": "block_dequant",
     "be exact. Only on a chip that is described as less precise may a value near a tie round the other way": """
         quant quant_per_channel dynamic_quant quantize_linear dynamic_quantize_linear""",
 }

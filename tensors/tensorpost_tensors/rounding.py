@@ -20,7 +20,7 @@ def truncated(array: NDArray[Any], dtype: np.dtype[Any], lowest: int, largest: i
 
 
 def float32_rounded_to_odd(array: NDArray[Any]) -> NDArray[Any]:
-    """An odd last bit records that the value was inexact, so rounding again to fewer bits is as good as rounding once."""
+    """An odd last bit records that the value was inexact, so a second rounding is as good as a single one."""
     if array.dtype == np.float32:
         return array
     if array.dtype.kind in "iu" and array.itemsize == 8:

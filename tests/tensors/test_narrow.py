@@ -122,7 +122,7 @@ def test_4_bit_values_are_packed_across_rows_with_the_first_low():
     assert bytes_of(read_tensor({"dtype": "int4", "data": rows}, "x")).hex() == "e143a50701"
     spare = {"dtype": "int4", "shape": [3, 3], "data": bytes.fromhex("e143a507f1")}
     assert read_tensor(spare, "x").tolist() == rows
-    with pytest.raises(InvalidRequest, match="needs 5 bytes, but data has 9. Pack two"):
+    with pytest.raises(InvalidRequest, match=r"needs 5 bytes, but data has 9\. Pack two"):
         read_tensor(spare | {"data": bytes(9)}, "x")
 
 
@@ -195,7 +195,7 @@ def test_a_name_is_suggested_only_if_it_is_close_or_usual(name, wanted):
 
 @pytest.mark.parametrize("body", [rb'"\ud800"', rb'{"a\uDC00": 1}', rb'"\ud83d\u0041"', b'"\xed\xa0\x80"'])
 def test_half_a_surrogate_pair_is_refused(body):
-    with pytest.raises(TensorpostError, match="surrogate|not valid JSON"):
+    with pytest.raises(TensorpostError, match=r"surrogate|not valid JSON"):
         json_codec.decode(body)
     assert json_codec.decode(rb'["\ud83d\ude00", "\\ud800"]') == ["\U0001f600", "\\ud800"]
 

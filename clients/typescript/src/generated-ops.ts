@@ -235,6 +235,36 @@ export class Ops {
   }
 
   /**
+   * `x * scale * global_scale`, rounded once, with one scale for each block.
+   *
+   * It undoes `block_quant`, up to that operator's rounding.
+   */
+  async block_dequant(x: TensorLike, scale: TensorLike, options: OperatorOptions & { global_scale?: TensorLike, block?: readonly Int[], out_dtype?: DType } = {}): Promise<Tensor> {
+    const { global_scale, ...rest } = options;
+    return (await this.#call<{ out: Tensor }>("block_dequant", { x, scale, global_scale }, rest)).out;
+  }
+
+  /**
+   * Quantise each block of `x` with a scale that follows from its largest magnitude.
+   *
+   * `block` gives sizes for the last axes, and a block at an edge may be short. Let `a` be a block's largest magnitude,
+   * `M` the largest value of `out_dtype`, and `g` the `global_scale`, or 1.
+   *
+   *     float8_e8m0fnu, floor:  scale = 2^(floor(log2(a / g)) - floor(log2(M)))
+   *     float8_e8m0fnu, up:     scale = the least power of two at or above a / M / g
+   *     any other scale_dtype:  scale = cast(a / M / g)
+   *     out = cast(x / (scale * g))
+   *
+   * The first line is the rule of OCP's MX formats, and the second is cuDNN's. NVFP4 is float4_e2m1fn with blocks of 16
+   * and float8_e4m3fn scales. The arithmetic is in the working type, and every cast rounds to nearest and saturates.
+   * A block whose scale is 0 gives zeros. So does one with NaN or infinity in it, and its scale is NaN.
+   */
+  async block_quant(x: TensorLike, options: OperatorOptions & { global_scale?: TensorLike, out_dtype: DType, scale_dtype?: DType, block?: readonly Int[], scale_rounding?: "floor" | "up", outputs?: readonly ("out" | "scale")[] }): Promise<{ out: Tensor, scale: Tensor }> {
+    const { global_scale, ...rest } = options;
+    return this.#call<{ out: Tensor, scale: Tensor }>("block_quant", { x, global_scale }, rest);
+  }
+
+  /**
    * `x` converted to `out_dtype`.
    *
    * To a float, the exact value is rounded once, to nearest with ties to even; overflow gives infinity. A float goes to
@@ -244,8 +274,8 @@ export class Ops {
    * To an 8-bit float, overflow and infinity give the largest value, as in ONNX. Without `saturate` they give NaN, or
    * infinity in float8_e5m2. To float4_e2m1fn they always give the largest value, and NaN gives -0.
    *
-   * To float8_e8m0fnu, which holds only powers of two, `round_mode` says which way to round, and `nearest` sends ties up.
-   * A negative value gives NaN. Zero and tiny values give the least value, or NaN without `saturate`.
+   * To float8_e8m0fnu, which holds only powers of two, `round_mode` says which way to round, and `nearest` sends ties
+   * up. A negative value gives NaN. Zero and tiny values give the least value, or NaN without `saturate`.
    */
   async cast(x: TensorLike, options: OperatorOptions & { out_dtype: DType, in_dtype?: DType, saturate?: boolean, round_mode?: "up" | "down" | "nearest" }): Promise<Tensor> {
     return (await this.#call<{ out: Tensor }>("cast", { x }, options)).out;
@@ -1418,8 +1448,8 @@ export class Ops {
    *     out = global_scale * (x * x_scale) @ ((y - y_zero_point) * y_scale) + bias
    *
    * `x` is `[..., M, K]`. `y` is `[..., K, N]`, or `[..., N, K]` with `transpose_y`. Leading axes broadcast, and so does
-   * `bias`. `x_block` and `y_block` give sizes for the last axes of a factor as it is stored, and each scale or zero point
-   * then serves one such block. Without a block they broadcast to their factor.
+   * `bias`. `x_block` and `y_block` give sizes for the last axes of a factor as it is stored, and each scale or zero
+   * point then serves one such block. Without a block they broadcast to their factor.
    *
    * This covers FP8, MX and NVFP4 products, 8-bit and 4-bit weights, and 16-bit factors with a float32 result.
    */

@@ -52,7 +52,7 @@ def _saturate(value: Value, dtype: DType) -> Value:
 
 
 def _to_float32_rounded_to_odd(value: Value) -> Value:
-    """An odd last bit records that the value was inexact, so rounding again to fewer bits is as good as rounding once."""
+    """An odd last bit records that the value was inexact, so a second rounding is as good as a single one."""
     if value.dtype == "float32" or NUMPY[value.dtype].itemsize < 4:
         return cast(value, "float32")
     if value.dtype in ("int64", "uint64"):

@@ -210,7 +210,7 @@ class Operator:
 
 
 def _group_attributes(group: type[Any]) -> Iterator[Attribute]:
-    hints = get_type_hints(group)
+    hints = get_type_hints(group, include_extras=True)
     for field in dataclasses.fields(group):
         default = REQUIRED if field.default is dataclasses.MISSING else field.default
         yield Attribute.declared(field.name, hints[field.name], default)

@@ -34,7 +34,7 @@ Cut = tuple[tuple[slice, ...], slice]
 class Blocking:
     """A buffer in C order with a dimension for each axis in `outer`, then one for each (size, axis) in `blocks`.
 
-    The blocks of one axis are the digits of its index, highest first. They lie in that order, unless `inner` has another.
+    An axis's blocks are the digits of its index, highest first. They lie in that order, unless `inner` has another.
     """
 
     outer: tuple[int, ...]

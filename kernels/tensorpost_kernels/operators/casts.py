@@ -33,8 +33,8 @@ def cast(
     To an 8-bit float, overflow and infinity give the largest value, as in ONNX. Without `saturate` they give NaN, or
     infinity in float8_e5m2. To float4_e2m1fn they always give the largest value, and NaN gives -0.
 
-    To float8_e8m0fnu, which holds only powers of two, `round_mode` says which way to round, and `nearest` sends ties up.
-    A negative value gives NaN. Zero and tiny values give the least value, or NaN without `saturate`.
+    To float8_e8m0fnu, which holds only powers of two, `round_mode` says which way to round, and `nearest` sends ties
+    up. A negative value gives NaN. Zero and tiny values give the least value, or NaN without `saturate`.
     """
     return convert(x, out_dtype, saturate=saturate, round_mode=round_mode)
 

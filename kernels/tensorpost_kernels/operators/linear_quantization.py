@@ -8,7 +8,7 @@ import numpy as np
 from tensorpost_tensors.dims import Shape, Spec, sizes
 from tensorpost_tensors.dtypes import FLOATS, NAMES, Array, DType, convert, is_float
 
-from ..core.accuracy import EXACT, Chip, NearTie
+from ..core.accuracy import EXACT, Between, Chip
 from ..core.declaration import Derived, OneOf
 from ..core.draws import Draw, Sizes, whole_numbers
 from ..core.registry import operator
@@ -63,6 +63,10 @@ def _steps(x: Array, scale: Array, zero_point: Array | None, shared: Granularity
     return np.asarray(convert(x, kind) / scale), zero
 
 
+def _codes(scaled: Array, zero: Array, dtype: DType, saturate: bool) -> Array:
+    return convert(np.asarray((scaled if is_float(dtype) else np.rint(scaled)) + zero), dtype, saturate=saturate)
+
+
 @operator(
     spellings={"y_scale": "scale", "y_zero_point": "zero_point", "output_dtype": "out_dtype", "y": "out"},
     widen=False,
@@ -91,7 +95,7 @@ def quantize_linear(
     """
     dtype = out_dtype or ("uint8" if zero_point is None else NAMES[zero_point.dtype])
     scaled, zero = _steps(x, scale, zero_point, shared, _working(NAMES[x.dtype], NAMES[scale.dtype]))
-    return convert(np.asarray((scaled if is_float(dtype) else np.rint(scaled)) + zero), dtype, saturate=saturate)
+    return _codes(scaled, zero, dtype, saturate)
 
 
 @operator(
@@ -143,16 +147,11 @@ def _(
     saturate: bool,
     dtypes: dict[str, DType],
     chip: Chip,
-) -> NearTie:
+) -> Between:
     scaled, zero = _steps(x, scale, zero_point, shared, _working(dtypes["x"], dtypes["scale"]))
     value, distance = chip.near_tie(scaled, np.abs(scaled))
-    if is_float(dtypes["out"]):
-        total = np.asarray(scaled + zero)
-        overflowed = ~np.isfinite(convert(total, dtypes["out"], saturate=saturate))
-        return NearTie(np.where(overflowed, np.nan, total), distance)
-    # The zero point comes after the rounding, so the two ends are rounded here.
-    low, high = (np.clip(np.rint(value + side * np.nan_to_num(distance)) + zero, -(2**17), 2**17) for side in (-1, 1))
-    return NearTie(np.asarray((low + high) / 2), np.nan_to_num((high - low) / 2))
+    low, high = (_codes(value + side * distance, zero, dtypes["out"], saturate) for side in (-1, 1))
+    return Between(low, high, np.isnan(value) & (dtypes["out"] == "float4_e2m1fn"))  # which has no code for NaN
 
 
 @quantize_linear.cases

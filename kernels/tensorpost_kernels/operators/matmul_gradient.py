@@ -15,6 +15,7 @@ from ..core.declaration import Lazy
 from ..core.draws import Draw
 from ..core.registry import operator
 from ..core.shapes import require_shape
+from .multiplying import multiply
 from .products import matmul, transposed
 from .types import Float, wide
 
@@ -60,7 +61,7 @@ def matmul_grad(
     """
 
     def gradient(name: str, like: Array) -> Array:
-        return np.reshape(np.matmul(*_factors(name, x, y, out_grad, transpose_x, transpose_y)), like.shape)
+        return np.reshape(multiply(*_factors(name, x, y, out_grad, transpose_x, transpose_y)), like.shape)
 
     return MatmulGrads(partial(gradient, "x", x), partial(gradient, "y", y))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorpost_tensors.dtypes import HALVES, Array, DType, convert
 
-from ..core.accuracy import Bound, Chip
+from ..core.accuracy import Bound, Chip, roundoff
 from .types import wide
 
 
@@ -34,12 +34,14 @@ class Normalised(NamedTuple):
     def bound(self, chip: Chip) -> Bound:
         size = np.abs(self.normal)
         error = self.shift * (self.inverse + self.inverse_error) + size * (self.inverse_error / self.inverse)
-        return Bound(error + chip.steps(8, size), term=size / (2 * size.shape[1]))
+        # Without a mean to subtract, only the inverse and its product can be stored in fewer bits.
+        steps = 8 if self.shift.any() else 4
+        return Bound(error + chip.steps(steps, size) + (8 - steps) * chip.unit * size, term=size / (2 * size.shape[1]))
 
     def stored_bound(self, dtype: DType, chip: Chip) -> Bound:
         """As `bound`, if the kernel may round to `dtype` here, as Llama's norm and ONNX's do before their scale."""
         bound = self.bound(chip)
-        if dtype not in HALVES:
+        if dtype not in HALVES or chip.rounding(chip.intermediates, np.ones(())) >= roundoff(dtype):  # it counts already
             return bound
         # The rounding that can really happen is often far less than half an ULP, and leaves less room for a fault.
         low, high = (wide(convert(self.normal + side * bound.error, dtype)) for side in (-1, 1))

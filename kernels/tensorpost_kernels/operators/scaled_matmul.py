@@ -10,17 +10,16 @@ from tensorpost_tensors.dtypes import FLOATS, HALVES, Array, DType, is_float
 
 from ..core.accuracy import Bound, Chip
 from ..core.attributes import Ints
-from ..core.declaration import Derived, OneOf
+from ..core.declaration import OneOf
 from ..core.draws import Draw, Sizes, whole_numbers
 from ..core.registry import operator
 from ..core.shapes import bad_input, broadcast, require_broadcasts_to, require_rank
-from ..runtime.jobs import checkpoint
+from .multiplying import multiply
 from .scales import FLOAT_CODES, SCALES, count_blocks, repeated, require_one_value, usual_scales
 from .types import Converted, wide
 
 _WHOLE: tuple[DType, ...] = ("int8", "uint8", "int4", "uint4")
 _FACTORS: tuple[DType, ...] = ("float32", *HALVES, *FLOAT_CODES, *_WHOLE)
-_WORK_IN_A_STEP = 2**31
 
 Left = Annotated[Array, OneOf(_FACTORS)]
 Right = Annotated[Array, OneOf(_FACTORS)]
@@ -82,17 +81,12 @@ def scaled_matmul(
         out = global_scale * (x * x_scale) @ ((y - y_zero_point) * y_scale) + bias
 
     `x` is `[..., M, K]`. `y` is `[..., K, N]`, or `[..., N, K]` with `transpose_y`. Leading axes broadcast, and so does
-    `bias`. `x_block` and `y_block` give sizes for the last axes of a factor as it is stored, and each scale or zero point
-    then serves one such block. Without a block they broadcast to their factor.
+    `bias`. `x_block` and `y_block` give sizes for the last axes of a factor as it is stored, and each scale or zero
+    point then serves one such block. Without a block they broadcast to their factor.
 
     This covers FP8, MX and NVFP4 products, 8-bit and 4-bit weights, and 16-bit factors with a float32 result.
     """
-    left, right = storage.left(x, x_scale), storage.right(y, y_scale, y_zero_point)
-    out = np.empty((*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), x.shape[-2], right.shape[-1]))
-    step = max(_WORK_IN_A_STEP // max(out[..., :1, :].size * x.shape[-1], 1), 1)
-    for start in range(0, x.shape[-2], step):
-        checkpoint()
-        out[..., start : start + step, :] = left[..., start : start + step, :] @ right
+    out = multiply(storage.left(x, x_scale), storage.right(y, y_scale, y_zero_point))
     out *= _one_or(global_scale)
     return out if bias is None else out + wide(bias)
 

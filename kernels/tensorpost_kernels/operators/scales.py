@@ -1,4 +1,4 @@
-"""Scales that each serve a block of a tensor. A block gives sizes for the last axes, and those at an edge may be short."""
+"""Scales that each serve a block of a tensor. A block has sizes for the last axes, and is cut short at an edge."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -334,6 +334,63 @@ class AsyncOps:
         got = await self._call("bitwise_xor", {"x": x, "y": y}, {}, backend)
         return got["out"]
 
+    async def block_dequant(
+        self,
+        x: TensorLike,
+        scale: TensorLike,
+        global_scale: TensorLike | None = None,
+        *,
+        block: Sequence[int] = (32,),
+        out_dtype: DTypeLike = "float32",
+        backend: str = "auto",
+    ) -> Array:
+        """`x * scale * global_scale`, rounded once, with one scale for each block.
+
+        It undoes `block_quant`, up to that operator's rounding.
+        """
+        got = await self._call(
+            "block_dequant",
+            {"x": x, "scale": scale, "global_scale": global_scale},
+            {"block": block, "out_dtype": out_dtype},
+            backend,
+        )
+        return got["out"]
+
+    async def block_quant(
+        self,
+        x: TensorLike,
+        global_scale: TensorLike | None = None,
+        *,
+        out_dtype: DTypeLike,
+        scale_dtype: DTypeLike = "float8_e8m0fnu",
+        block: Sequence[int] = (32,),
+        scale_rounding: Literal["floor", "up"] = "floor",
+        backend: str = "auto",
+        outputs: Sequence[str] | None = None,
+    ) -> results.BlockQuant[Array]:
+        """Quantise each block of `x` with a scale that follows from its largest magnitude.
+
+        `block` gives sizes for the last axes, and a block at an edge may be short. Let `a` be a block's largest magnitude,
+        `M` the largest value of `out_dtype`, and `g` the `global_scale`, or 1.
+
+            float8_e8m0fnu, floor:  scale = 2^(floor(log2(a / g)) - floor(log2(M)))
+            float8_e8m0fnu, up:     scale = the least power of two at or above a / M / g
+            any other scale_dtype:  scale = cast(a / M / g)
+            out = cast(x / (scale * g))
+
+        The first line is the rule of OCP's MX formats, and the second is cuDNN's. NVFP4 is float4_e2m1fn with blocks of 16
+        and float8_e4m3fn scales. The arithmetic is in the working type, and every cast rounds to nearest and saturates.
+        A block whose scale is 0 gives zeros. So does one with NaN or infinity in it, and its scale is NaN.
+        """
+        got = await self._call(
+            "block_quant",
+            {"x": x, "global_scale": global_scale},
+            {"out_dtype": out_dtype, "scale_dtype": scale_dtype, "block": block, "scale_rounding": scale_rounding},
+            backend,
+            outputs,
+        )
+        return results.BlockQuant(got.get("out"), got.get("scale"))
+
     async def cast(
         self,
         x: TensorLike,
@@ -353,8 +410,8 @@ class AsyncOps:
         To an 8-bit float, overflow and infinity give the largest value, as in ONNX. Without `saturate` they give NaN, or
         infinity in float8_e5m2. To float4_e2m1fn they always give the largest value, and NaN gives -0.
 
-        To float8_e8m0fnu, which holds only powers of two, `round_mode` says which way to round, and `nearest` sends ties up.
-        A negative value gives NaN. Zero and tiny values give the least value, or NaN without `saturate`.
+        To float8_e8m0fnu, which holds only powers of two, `round_mode` says which way to round, and `nearest` sends ties
+        up. A negative value gives NaN. Zero and tiny values give the least value, or NaN without `saturate`.
         """
         got = await self._call(
             "cast",
@@ -2309,8 +2366,8 @@ class AsyncOps:
             out = global_scale * (x * x_scale) @ ((y - y_zero_point) * y_scale) + bias
 
         `x` is `[..., M, K]`. `y` is `[..., K, N]`, or `[..., N, K]` with `transpose_y`. Leading axes broadcast, and so does
-        `bias`. `x_block` and `y_block` give sizes for the last axes of a factor as it is stored, and each scale or zero point
-        then serves one such block. Without a block they broadcast to their factor.
+        `bias`. `x_block` and `y_block` give sizes for the last axes of a factor as it is stored, and each scale or zero
+        point then serves one such block. Without a block they broadcast to their factor.
 
         This covers FP8, MX and NVFP4 products, 8-bit and 4-bit weights, and 16-bit factors with a float32 result.
         """

@@ -22,6 +22,11 @@ class AttentionGrad(NamedTuple, Generic[T]):
     value_grad: T
 
 
+class BlockQuant(NamedTuple, Generic[T]):
+    out: T
+    scale: T
+
+
 class Conv2dGrad(NamedTuple, Generic[T]):
     input_grad: T
     filter_grad: T

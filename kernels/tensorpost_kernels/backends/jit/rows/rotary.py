@@ -52,6 +52,7 @@ def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     x, cos, sin = inputs["x"], contiguous(inputs["cos"]), contiguous(inputs["sin"])
     x = x if x.strides[-1] == x.itemsize else contiguous(x)
     out, pairs = empty(x.shape, call.inputs["x"].dtype), cos.shape[-1]
+    table: tuple[int, ...]
     if "positions" in inputs:
         positions = np.atleast_1d(contiguous(inputs["positions"]))
         looked_up, table = _strided(positions[..., None, :], x.shape[:3]), (0, 0, 0)
