@@ -66,7 +66,10 @@ def accuracy(file: Path, words: list[str], sizes_text: str) -> dict[str, Any]:
     placeholders = program.graph.placeholders
     ports = [{"name": name, "kind": "required"} for name in placeholders]
     given, sizes = program.read_inputs(read_tensors(words, ports, "inputs")["inputs"])
-    asked = read_sizes(sizes_text)[0] if sizes_text else {}
+    try:
+        [asked] = read_sizes(sizes_text) or [{}]
+    except ValueError:
+        raise InvalidRequest(f"expected sizes such as batch=2,length=16, but got {sizes_text!r}.", "--sizes") from None
     if unknown := asked.keys() - program.graph.dimensions:
         names = ", ".join(sorted(filter(None, program.graph.dimensions))) or "none"
         raise InvalidRequest(f"no input has a dimension named {min(unknown)!r}. Their names are: {names}.", "--sizes")

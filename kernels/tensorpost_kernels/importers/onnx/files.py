@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from tensorpost_tensors.dims import check_shape
 from tensorpost_tensors.dtypes import TABLE, Array, DType, packed_bytes
 from tensorpost_tensors.errors import InvalidRequest, MalformedBody, TooLarge, quote
-from tensorpost_tensors.onnx_files import HEAD_BYTES, MissingExternalData, external_file, looks_like_onnx, mistaken_file
+from tensorpost_tensors.onnx_files import HEAD_BYTES, MissingExternalData, external_file, mistaken_file
 from tensorpost_tensors.packing import array_from_bytes
 
 from .values import Refusal
@@ -39,7 +39,7 @@ def parse(source: bytes | memoryview | Path) -> onnx.ModelProto:
         model = onnx.ModelProto()
     if model.HasField("graph") and model.opset_import:
         return model
-    if looks_like_onnx(head):
+    if head[:1] == b"\x08":  # the first field of every model
         detail = f"an ONNX model that is cut short (truncated) or damaged: it has {len(data)} bytes. Copy it again."
     else:
         detail = f"not an ONNX model: it starts with {head[:16]!r}." if head else "empty, and so not an ONNX model."

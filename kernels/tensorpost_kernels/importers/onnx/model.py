@@ -16,6 +16,7 @@ from . import rewrites, translations
 from .builder import Builder
 from .document import described, write_document
 from .files import Tensors, dtype_of, parse
+from .table import TRANSLATIONS
 from .values import Refusal, Value
 from .walk import Fault, Scope, Walker, opset_in
 
@@ -60,6 +61,13 @@ def translate_model(
     document = write_document(g, inputs, outputs)
     document["hints"] |= {info.name: hint for info in graph.output if (hint := _hint(info, outputs[info.name]))}
     return document
+
+
+def supported_operators() -> dict[str, str]:
+    """ONNX's operators that can be imported, and how."""
+    schemas: list[Any] = [schema for schema in onnx.defs.get_all_schemas() if not schema.domain]
+    defined = [schema.name for schema in schemas if schema.has_function or schema.has_context_dependent_function]
+    return dict.fromkeys(defined, "function body") | dict.fromkeys(TRANSLATIONS, "translation")
 
 
 def _declared_shape(info: onnx.ValueInfoProto) -> list[int | str | None] | None:

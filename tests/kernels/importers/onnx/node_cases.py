@@ -16,6 +16,15 @@ import platformdirs
 from tensorpost_kernels import TensorpostError, compile
 from tensorpost_kernels.importers.onnx import import_model
 
+DISPUTED = {
+    "test_bernoulli.*": "The tests expect the random numbers of NumPy's old generator.",
+    "test_dft_inverse(_opset19)?": "The tests expect their own rounding error, 2e-7, where the answer is 0.",
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "The test counts a window's overhang past the padding. We do not, and nor does ONNX Runtime."
+    ),
+}
+"""ONNX Runtime fails these too."""
+
 
 class Case(NamedTuple):
     name: str
@@ -72,11 +81,13 @@ def difference(case, outputs):
 
 
 def outcome(case, run):
-    """ "passed", "refused" or "wrong", and why. `run` takes the file and the inputs."""
+    """One of passed, refused, disputed and wrong, and the reason. `run` takes the file and the inputs."""
     try:
         why = difference(case, run(case.model, case.inputs))
     except TensorpostError as error:
         return "refused" if error.status < 500 else "wrong", " ".join(str(error).split())
+    if why and any(re.fullmatch(pattern, case.name) for pattern in DISPUTED):
+        return "disputed", why
     return ("wrong", why) if why else ("passed", "")
 
 

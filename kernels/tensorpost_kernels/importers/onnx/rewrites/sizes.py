@@ -111,3 +111,11 @@ def _equal(x: Any, y: Any) -> bool | None:
     if x == y or not (isinstance(x, Size) or isinstance(y, Size)):
         return bool(x == y)
     return False if any(_is_natural(a) and isinstance(b, int) and b < 0 for a, b in ((x, y), (y, x))) else None
+
+
+@rewrites("arange")
+def arange(g: Builder, node: Node) -> Any:
+    """Its shape rule needs numbers, but a count from 0 has as many entries as its end says."""
+    stop = node.attrs["stop"]
+    counts = isinstance(stop, Size) and stop.natural and (node.attr("start"), node.attr("step")) == (0, 1)
+    return g.emit("arange", **node.attrs).shaped([stop if counts else None])

@@ -165,9 +165,4 @@ def constant_of_shape(g: Builder, shape: Value, *, value: Array | None = None) -
 
 @translates("Range")
 def range_(g: Builder, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Any:
-    result = g.op("arange", start=start, stop=limit, step=delta, out_dtype=start.dtype)
-    if "int" in start.dtype and start.entries() == [0] and delta.entries() == [1]:
-        [count] = limit.entries()
-        if isinstance(count, Size) and count.natural:
-            return result.shaped([count])
-    return result.shaped([None])
+    return g.op("arange", start=start, stop=limit, step=delta, out_dtype=start.dtype)
