@@ -41,7 +41,9 @@ class Normalised(NamedTuple):
     def stored_bound(self, dtype: DType, chip: Chip) -> Bound:
         """As `bound`, if the kernel may round to `dtype` here, as Llama's norm and ONNX's do before their scale."""
         bound = self.bound(chip)
-        if dtype not in HALVES or chip.rounding(chip.intermediates, np.ones(())) >= roundoff(dtype):  # it counts already
+        if dtype not in HALVES or chip.rounding(chip.intermediates, np.ones(())) >= roundoff(
+            dtype
+        ):  # it counts already
             return bound
         # The rounding that can really happen is often far less than half an ULP, and leaves less room for a fault.
         low, high = (wide(convert(self.normal + side * bound.error, dtype)) for side in (-1, 1))
