@@ -1004,10 +1004,10 @@ export class Ops {
    * best down, the earlier of equals first, until `limit` are chosen. A box is passed over if its intersection with a
    * chosen one, over their union, exceeds `iou_threshold`. All this is computed in the working type.
    *
-   * The first `count` rows of `indices` are the `[image, class, box]` that were chosen, and its other rows are -1.
+   * The first `found` rows of `indices` are the `[image, class, box]` that were chosen, and its other rows are -1.
    */
-  async non_max_suppression(boxes: TensorLike, scores: TensorLike, options: OperatorOptions & { limit: Int, iou_threshold?: number, score_threshold?: number, centered?: boolean, outputs?: readonly ("indices" | "count")[] }): Promise<{ indices: Tensor, count: Tensor }> {
-    return this.#call<{ indices: Tensor, count: Tensor }>("non_max_suppression", { boxes, scores }, options);
+  async non_max_suppression(boxes: TensorLike, scores: TensorLike, options: OperatorOptions & { limit: Int, iou_threshold?: number, score_threshold?: number, centered?: boolean, outputs?: readonly ("indices" | "found")[] }): Promise<{ indices: Tensor, found: Tensor }> {
+    return this.#call<{ indices: Tensor, found: Tensor }>("non_max_suppression", { boxes, scores }, options);
   }
 
   /**

@@ -94,7 +94,10 @@ def _div(x: Value, y: Value) -> Value:
 
 def _mod(x: Value, y: Value, truncate: bool) -> Value:
     rest = functions.libm("fmod", x, y) if x.is_float else _divide("rem", x, y)
-    return rest if truncate else select(rest.differs(0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
+    if truncate:
+        return rest
+    rest = select(rest.differs(0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
+    return intrinsic("copysign", rest, y) if x.is_float else rest
 
 
 def _shift(x: Value, y: Value, *, left: bool) -> Value:

@@ -141,13 +141,6 @@ def raised_exp(x: Value) -> Value:
     return multiply_add(excess, scale, scale)
 
 
-def _split_power_of_two(a: Value, b: Operand) -> tuple[Value, Value]:
-    """`scale` and `rest`, such that `2^(a * b) = scale * 2^rest`. The scale must be a normal number."""
-    rounder = ROUNDER + 127
-    rounded = multiply_add(a, b, rounder)
-    return (rounded.view("int32") << 23).view("float32"), _fused(a, b, rounder - rounded)
-
-
 def _power_of_two_less_one(rest: Value) -> Value:
     """`2^rest - 1` within [-0.5, 0.5], with no cancellation near 0."""
     return rest * _polynomial(rest, _fit(lambda x: math.expm1(x * math.log(2)) / x, -0.5, 0.5, 5))
@@ -156,9 +149,12 @@ def _power_of_two_less_one(rest: Value) -> Value:
 def tanh(x: Value) -> Value:
     if x.dtype == "float64":
         return libm("tanh", x)
-    scale, rest = _split_power_of_two(smaller(10, abs(x)), 2 / math.log(2))
-    grown = multiply_add(_power_of_two_less_one(rest), scale, scale - 1)  # exp(2x) - 1
-    return _flip_sign(grown / (grown + 2), x.view("uint32"))
+    # A minimax fit up to 8.4. Past that it rises through 1, and is cut off there.
+    x = smaller(12, larger(-12, x))
+    square = x * x
+    above = _polynomial(square, (1, 0.13422126, 0.0035445988, 2.1427315e-05, 1.4521294e-08))
+    below = _polynomial(square, (1, 0.46755454, 0.026062889, 0.0003366235, 8.246417e-07))
+    return smaller(1, larger(-1, x * above / below))
 
 
 def expm1(x: Value) -> Value:
@@ -231,7 +227,8 @@ def erf(x: Value) -> Value:
     near_zero = multiply_add(x, _polynomial(x * x, series), x)
     size = smaller(4, larger(1, abs(x)))
     exponent = _polynomial(size - 1, _fit(lambda past: math.log2(math.erfc(1 + past)), 0, 3, 9))
-    scale, rest = _split_power_of_two(exponent, 1)
+    rounded = exponent + (ROUNDER + 127)
+    scale, rest = (rounded.view("int32") << 23).view("float32"), exponent - (rounded - (ROUNDER + 127))
     far = 1 - multiply_add(_power_of_two_less_one(rest), scale, scale)
     return select(abs(x) > 1, _flip_sign(far, x.view("uint32")), near_zero)
 

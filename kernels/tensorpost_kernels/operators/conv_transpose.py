@@ -15,7 +15,7 @@ from ..core.registry import operator
 from ..core.shapes import bad_attribute, bad_input, require_at_least, require_length, require_rank
 from .taps import Stepping, draw_steps, walk
 from .types import Float, wide
-from .windows import Axis
+from .windows import Axis, require_steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +32,7 @@ class Spreading(Stepping):
         for name, values in (("output_padding", self.output_padding), ("output_size", self.output_size)):
             require_length(name, values, 0, rank)
             require_at_least(name, values, 0)
+        require_steps("output_padding", self.output_padding or (0,), 0)
         for place, (stride, dilation, *sides) in enumerate(self.steps(rank)):
             out, size = x[2 + place], filter[2 + place]
             whole = (out - 1) * stride + dilation * (size - 1) + 1 + (self.output_padding or (0,) * rank)[place]
@@ -103,11 +104,12 @@ def _(x: Array, filter: Array, spreading: Spreading, chip: Chip) -> Bound:
 def _(draw: Draw) -> None:
     rank = len(draw.fixed_shapes.get("filter", ())[2:]) or len(draw.attrs.get("strides", ())) or draw.pick(1, 2, 2, 3)
     channels = draw.given("filter", 0, draw.attr("groups", 1, 1, 2) * draw.size(9))
-    extents = *(draw.between(2, 4) for _ in range(rank - 1)), draw.size(33 if rank < 3 else 9)
+    extents = *(draw.between(2, 4) for _ in range(rank - 1)), draw.size({1: 129, 2: 33}.get(rank, 9))
     _, channels, *extents = draw.tensor("x", (draw.batch(), channels, *extents))  # type: ignore[assignment]
     draw.tensor("filter", (channels, draw.size(9), *(draw.between(1, 4) for _ in extents)), "finite")
     draw_steps(draw, len(extents))
     draw.attr("output_padding", [], [], [1] * len(extents))
+    draw.attr("output_size", [], [], [], [2 * extent for extent in extents])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,7 +160,7 @@ def _(x: Array, blocks: Blocks, chip: Chip) -> Bound:
 
 @col2im.cases
 def _(draw: Draw) -> None:
-    extents = draw.attr("output_size", [draw.size(65) + 4], [draw.between(5, 8), draw.size(17) + 4])
+    extents = draw.attr("output_size", [draw.size(129) + 4], [draw.between(5, 8), draw.size(17) + 4])
     ksize = draw.attr("ksize", [draw.between(1, 3) for _ in extents])
     draw_steps(draw, len(extents))
     blocks = Blocks(**{name: draw.attr(name) for name in col2im.attributes})

@@ -4,17 +4,18 @@ from typing import Annotated
 
 import numpy as np
 
-from tensorpost_tensors.dims import Shape, Spec
 from tensorpost_tensors.dtypes import ALL, INTEGERS, NUMPY, Array, DType
 
-from ..core.accuracy import EXACT, EXACT_BUT_ZEROS
-from ..core.declaration import OneOf, Operator
+from ..core.accuracy import EXACT
+from ..core.declaration import Derived, OneOf, Operator
 from ..core.draws import Draw, whole_numbers
 from ..core.registry import operator
-from ..core.shapes import bad_attribute
-from .types import Anything, Converted, Integer, Number
+from .types import Converted, Integer, Number
 
 Bits = Annotated[Array, OneOf((*INTEGERS, "bool"))]
+AsWide = Annotated[
+    Array, Derived(lambda out_dtype: tuple(each for each in ALL if NUMPY[each].itemsize == NUMPY[out_dtype].itemsize))
+]
 
 
 @operator(accuracy=EXACT, example={"x": [7, -7], "y": 2})
@@ -26,7 +27,7 @@ def div(x: Integer, y: Integer) -> Integer:
     return np.asarray((x - np.fmod(x, y)) // y)
 
 
-@operator(accuracy=EXACT_BUT_ZEROS, example={"x": [7, -7], "y": 3})
+@operator(accuracy=EXACT, example={"x": [7, -7], "y": 3})
 def mod(x: Number, y: Number, *, truncate: bool = False) -> Number:
     """The remainder of `x / y`, with broadcasting.
 
@@ -87,16 +88,9 @@ def _(draw: Draw) -> None:
 
 
 @operator(widen=False, accuracy=EXACT, example={"x": [1.0, -2.0], "out_dtype": "int32"})
-def bitcast(x: Anything, *, out_dtype: DType) -> Converted:
+def bitcast(x: AsWide, *, out_dtype: DType) -> Converted:
     """The bits of `x`, read as `out_dtype`.
 
     The two dtypes must have the same width. Any byte but 0 is read as true.
     """
     return np.asarray(x.view(np.uint8) != 0) if out_dtype == "bool" else x.view(NUMPY[out_dtype])
-
-
-@bitcast.shape
-def _(x: Spec, out_dtype: DType) -> Shape:
-    if out_dtype not in (alike := [dtype for dtype in ALL if NUMPY[dtype].itemsize == NUMPY[x.dtype].itemsize]):
-        raise bad_attribute("out_dtype", f"x is {x.dtype}, so out_dtype must be as wide: one of {', '.join(alike)}.")
-    return x.shape

@@ -13,6 +13,7 @@ from ..core.attributes import Dims, Ints
 from ..core.draws import Draw
 from ..core.registry import operator
 from ..core.shapes import bad_attribute, bad_input, distinct_axes, require_at_least, require_length, require_rank
+from ..formats.blocked import region
 from .types import Anything, FloatOrLong
 
 
@@ -66,7 +67,7 @@ class Padding:
             added = extent + before + after - len(kept)
             cuts.append(slice(kept.start, kept.stop))
             widths.append((first := min(max(before, 0), added), added - first))
-        return x[*cuts, ...], widths
+        return region(x, tuple(cuts)), widths
 
 
 @operator(widen=False, accuracy=EXACT, example={"x": [[1.0, 2, 3], [4, 5, 6]], "pads": [0, 2, 1, -1], "value": 9})

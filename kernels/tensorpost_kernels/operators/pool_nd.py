@@ -126,7 +126,10 @@ def _(x: Array, window: Window, exclusive: bool, chip: Chip) -> Bound:
 def _(draw: Draw) -> None:
     rank = len(draw.attrs.get("ksize", ())) or draw.between(1, 3)
     least = 2 * max([*draw.attrs.get("ksize", ()), 3]) - 1
-    extents = *(least + draw.between(0, 3) for _ in range(rank - 1)), least + draw.size(33 if rank < 3 else 9) - 1
+    extents = (
+        *(least + draw.between(0, 3) for _ in range(rank - 1)),
+        least + draw.size({1: 129, 2: 33}.get(rank, 9)) - 1,
+    )
     rank = len(draw.tensor("x", (draw.batch(), draw.size(5), *extents))) - 2
     draw.attr("ksize", [2] * rank, [3] * rank, [draw.between(2, 3) for _ in range(rank)])
     draw_steps(draw, rank)

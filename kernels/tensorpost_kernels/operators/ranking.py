@@ -13,9 +13,11 @@ from ..core.declaration import Operator
 from ..core.draws import Draw
 from ..core.registry import operator
 from ..core.shapes import axis_within, bad_attribute, bad_input, with_dim
+from ..runtime.jobs import checkpoint
 from .indexing import Position
 from .types import Anything
 
+_LONG_ROW = 512
 _STEPS_OF_A_SORT = 32  # for each element
 
 
@@ -55,6 +57,21 @@ def draw_axis(draw: Draw) -> int:
     return int(shape[draw.attr("axis", -1, 0, draw.between(0, len(shape) - 1))])
 
 
+def _ranked(rows: Array, largest: bool) -> Array:
+    if largest:  # reversed twice, so that equal elements keep their order
+        return np.asarray(rows.shape[-1] - 1 - np.argsort(rows[..., ::-1], kind="stable")[..., ::-1])
+    return np.argsort(rows, kind="stable")
+
+
+def _best_of_many(row: Array, k: int, largest: bool) -> Array:
+    """Only the elements that are no worse than the last one wanted are sorted."""
+    checkpoint()
+    place = -k if largest else k - 1
+    last = np.partition(row, place)[place]
+    candidates = np.flatnonzero(~(row < last if largest else row > last))
+    return np.asarray(candidates[_ranked(row[candidates], largest)[:k]])
+
+
 class TopK(NamedTuple):
     values: Anything
     indices: Position
@@ -68,10 +85,10 @@ def top_k(x: Anything, *, k: Dim, axis: int = -1, largest: bool = True) -> TopK:
     larger than any number. With a `k` of the whole axis, this is a stable sort.
     """
     rows = np.moveaxis(x, axis, -1)
-    if largest:  # reversed twice, so that equal elements keep their order
-        order = rows.shape[-1] - 1 - np.argsort(rows[..., ::-1], kind="stable")[..., ::-1][..., : size(k)]
+    if not rows.size or rows.shape[-1] < max(_LONG_ROW, 4 * size(k)):
+        order = _ranked(rows, largest)[..., : size(k)]
     else:
-        order = np.argsort(rows, kind="stable")[..., : size(k)]
+        order = np.apply_along_axis(_best_of_many, -1, rows, size(k), largest)
     indices = np.moveaxis(order, -1, axis)
     return TopK(np.take_along_axis(x, indices, axis), indices)
 

@@ -1,8 +1,9 @@
 """Resizing, as ONNX defines it. It works along one axis at a time."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from ..runtime.jobs import checkpoint
 from .sampling import RADIUS, Interpolation, filter_weights, interpolation_bound
 from .types import Anything, wide
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda place: np.ceil(place - 0.5),
     "round_prefer_ceil": lambda place: np.floor(place + 0.5),
     "floor": np.floor,
@@ -58,7 +59,7 @@ class Resizing:
     fill: float = 0.0
 
     def stretches(self, shape: Shape) -> list[Stretch]:
-        """The axes that change, those that shrink most first, so that no step is larger than both `x` and the result."""
+        """The axes that change. Those that shrink come first, so no step is larger than both `x` and the result."""
         axes = distinct_axes("axes", self.axes, len(shape)) or range(len(shape))
         extents, crop = [shape[axis] for axis in axes], [(0.0, 1.0)] * len(axes)
         if self.coordinates == "tf_crop_and_resize" and self.roi:
@@ -91,20 +92,20 @@ class Resizing:
     def places(self, stretch: Stretch) -> Array:
         """Where in `x` each element of the result lies."""
         extent, out = size(stretch.extent), size(stretch.out)
-        real = np.float32 if self.mode == "nearest" else np.float64
+        real: Any = np.float32 if self.mode == "nearest" else np.float64
         at, scale, last = np.arange(out, dtype=real), real(stretch.scale), extent - 1
         match self.coordinates:
             case "asymmetric":
                 return np.asarray(at / scale)
             case "align_corners":
-                return at * last / max(out - 1, 1)
+                return np.asarray(at * last / max(out - 1, 1))
             case "tf_crop_and_resize":
                 start, end = real(stretch.start), real(stretch.end)
                 spread = at * (end - start) * last / (out - 1) if out > 1 else at + (end - start) * last / 2
                 return np.asarray(start * last + spread)
             case "half_pixel_symmetric":
                 return np.asarray(extent / 2 * (1 - out / (scale * extent)) + (at + 0.5) / scale - 0.5)
-        return at if self.coordinates == "pytorch_half_pixel" and out == 1 else (at + 0.5) / scale - 0.5
+        return np.asarray(at if self.coordinates == "pytorch_half_pixel" and out == 1 else (at + 0.5) / scale - 0.5)
 
     def reach(self, stretch: Stretch) -> float:
         """By how much the filter is widened."""
@@ -197,7 +198,7 @@ def _(x: Array, resizing: Resizing, chip: Chip) -> Accuracy:
 
 @resize.cases
 def _(draw: Draw) -> None:
-    shape = draw.tensor("x", (draw.batch(), draw.size(3), draw.between(2, 7), draw.size(33)), "finite")
+    shape = draw.tensor("x", (draw.batch(), draw.size(3), draw.between(2, 7), draw.size(129)), "finite")
     listed = len(draw.attrs.get("sizes") or draw.attrs.get("scales") or ())
     axes = draw.attr("axes", *([list(range(-listed, 0))] if listed else [[-2, -1], [-1], []]))
     changes = [axis % len(shape) >= len(shape) - 2 for axis in axes or range(len(shape))]
@@ -205,8 +206,9 @@ def _(draw: Draw) -> None:
         draw.attrs["scales"] = [draw.pick(2.0, 2.0, 0.5, 1.5, 3.0) if moves else 1.0 for moves in changes]
     elif not listed:
         pairs = zip(axes or range(len(shape)), changes, strict=True)
-        draw.attrs["sizes"] = [draw.size(33) if moves else shape[axis] for axis, moves in pairs]
+        draw.attrs["sizes"] = [draw.between(1, 2 * shape[axis]) if moves else shape[axis] for axis, moves in pairs]
     draw.attr("mode", *(("nearest", "linear", "cubic") if draw.dtypes["x"] in FLOATS else ("nearest",)))
+    draw.attr("cubic_a", -0.75, -0.5)
     draw.attr("aspect", "stretch", *(("not_larger", "not_smaller") if axes else ()))
     if draw.attr("coordinates") == "tf_crop_and_resize":
         draw.attr("roi", [0.13 * moves for moves in changes] + [1 + 0.21 * moves for moves in changes])

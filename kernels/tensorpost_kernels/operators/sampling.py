@@ -91,7 +91,7 @@ def grid_sample(
     for corner in itertools.product(*taps):
         checkpoint()
         reads, weights = zip(*corner, strict=True)
-        weight = math.prod(weights)[..., None]
+        weight = np.prod(weights, 0)[..., None]
         total += np.where(weight == 0, 0, images[batches, *reads] * weight)
     return np.moveaxis(total, -1, 1)
 
@@ -127,7 +127,7 @@ def _(x: Array, grid: Array, mode: str, chip: Chip) -> Accuracy:
 def _(draw: Draw) -> None:
     extents = [draw.between(2, 9) for _ in range(draw.given("grid", -1, draw.pick(2, 2, 3)))]
     batch, _, *extents = draw.tensor("x", (draw.given("grid", 0, draw.batch()), draw.size(5), *extents), "finite")
-    points = *(draw.between(1, 4) for _ in extents[1:]), draw.size(33)
+    points = *(draw.between(1, 4) for _ in extents[1:]), draw.size(129)
     draw.tensor("grid", (batch, *points, len(extents)), lambda rng, shape, inputs: rng.uniform(-1.4, 1.4, shape))
 
 
@@ -209,7 +209,7 @@ def _(draw: Draw) -> None:
     scale = draw.attr("spatial_scale", 1.0, 0.25) or 1.0
 
     def corners(rng: np.random.Generator, shape: Sizes, inputs: object) -> Array:
-        return np.sort(rng.random((shape[0], 2, 2)), 1).reshape(shape) * np.tile(extents[::-1], 2) / scale
+        return np.asarray(np.sort(rng.random((shape[0], 2, 2)), 1) * extents[::-1] / scale).reshape(shape)
 
     count = draw.tensor("boxes", (draw.batch(), 4), corners)[0]
     draw.tensor("batch_index", (count,), whole_numbers(0, min(batch, 128)))

@@ -109,7 +109,7 @@ def _(draw: Draw) -> None:
         """Floats so near 1 that no partial product overflows, and odd integers, whose product never wraps to 0."""
         if "float" not in draw.dtypes["x"]:
             return rng.integers(0, 4, shape) * 2 + 1
-        return rng.choice([-1, 1], shape) * rng.lognormal(0, 1 / np.sqrt(np.prod(shape) + 1), shape)
+        return np.asarray(rng.choice([-1, 1], shape) * rng.lognormal(0, 1 / np.sqrt(np.prod(shape) + 1), shape))
 
     rank = max(len(draw.tensor("x", draw.dims(int(draw.operator is cumprod)), factors)), 1)
     if draw.operator is cumprod:

@@ -52,7 +52,7 @@ class Suppression:
 
 class Chosen(NamedTuple):
     indices: Position
-    count: Position
+    found: Position
 
 
 @operator(
@@ -72,7 +72,7 @@ def non_max_suppression(boxes: Float, scores: Float, *, suppression: Suppression
     best down, the earlier of equals first, until `limit` are chosen. A box is passed over if its intersection with a
     chosen one, over their union, exceeds `iou_threshold`. All this is computed in the working type.
 
-    The first `count` rows of `indices` are the `[image, class, box]` that were chosen, and its other rows are -1.
+    The first `found` rows of `indices` are the `[image, class, box]` that were chosen, and its other rows are -1.
     """
     rows = [(*key, box) for key in np.ndindex(scores.shape[:2] if scores.size else (0, 0))
             for box in suppression.choose(boxes[key[0]], scores[key])]  # fmt: skip
@@ -91,7 +91,7 @@ def _(boxes: Spec, scores: Spec, suppression: Suppression) -> dict[str, Shape]:
     require_shape("boxes", boxes, (scores.shape[0], scores.shape[2], 4), "with a box for each score of a class")
     if suppression.iou_threshold < 0 or suppression.iou_threshold > 1:
         raise bad_attribute("iou_threshold", f"iou_threshold must be from 0 to 1, but is {suppression.iou_threshold}.")
-    return {"indices": (_most_chosen(scores.shape, suppression), 3), "count": ()}
+    return {"indices": (_most_chosen(scores.shape, suppression), 3), "found": ()}
 
 
 @non_max_suppression.work
@@ -105,7 +105,7 @@ def _(draw: Draw) -> None:
         """With such small whole numbers, no overlap is so near the threshold that rounding would decide."""
         return rng.integers(0, 8, shape)
 
-    shape = draw.given("scores", 0, draw.batch()), draw.given("scores", 2, draw.size(65)), 4
+    shape = draw.given("scores", 0, draw.batch()), draw.given("scores", 2, draw.size(129)), 4
     batch, count, _ = draw.tensor("boxes", shape, whole)
     draw.tensor("scores", (batch, draw.between(1, 3), count), "finite")
     draw.attr("limit", 1, 5, 100)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorpost_tensors.dims import Dim, Shape, Spec, product, size
+from tensorpost_tensors.dims import Dim, Shape, Spec, product, size, sizes
 from tensorpost_tensors.dtypes import Array
 
 from ..core.accuracy import Bound, Chip
@@ -82,7 +82,7 @@ def dft(x: Float, *, transform: Transform) -> Float:
     x, points, axis = wide(x), size(transform.points(x.shape)), transform.axis % x.ndim
     signal = x[..., 0] if x.shape[-1] == 1 else np.ascontiguousarray(x).view(np.complex128)[..., 0]
     if transform.inverse and transform.onesided:
-        return np.fft.irfft(signal, points, axis)[..., None] if x.size else np.zeros(_shape(x.shape, transform))
+        return np.fft.irfft(signal, points, axis)[..., None] if x.size else np.zeros(sizes(_shape(x.shape, transform)))
     out = (np.fft.ifft if transform.inverse else np.fft.rfft if transform.onesided else np.fft.fft)(
         signal, points, axis
     )

@@ -13,6 +13,7 @@ from ..core.attributes import Dims, Ints
 from ..core.draws import Draw
 from ..core.registry import operator
 from ..core.shapes import bad_attribute, broadcast, distinct_axes, require_at_least, require_length, require_rank
+from ..formats.blocked import region
 from .types import Anything, Movable
 
 _END = 2**63 - 1  # no axis is this long
@@ -108,7 +109,7 @@ def strided_slice(x: Movable, *, striding: Striding) -> Movable:
     negative stride walks backward. As in ONNX, a bound outside the axis is moved to its edge, so a backward slice that
     starts before the axis still holds the first element.
     """
-    return x[*(_cut(extent, *cut) for extent, cut in zip(x.shape, striding.cuts(x.ndim), strict=True)), ...]
+    return region(x, tuple(_cut(extent, *cut) for extent, cut in zip(x.shape, striding.cuts(x.ndim), strict=True)))
 
 
 @strided_slice.shape

@@ -145,6 +145,14 @@ def test_reshape_has_both_meanings_of_zero(given, shape, allowzero, expected):
     assert inferred["outputs"]["out"]["shape"] == expected
 
 
+@pytest.mark.parametrize("largest", [False, True])
+@pytest.mark.parametrize("k", [1, 7, 200])
+def test_the_top_of_a_long_row_is_the_start_of_its_stable_sort(k, largest):
+    x = np.random.default_rng(0).choice([*range(300), NAN], (2, 2000))
+    by_python = [sorted(range(2000), key=row.__getitem__, reverse=largest) for row in np.nan_to_num(x, nan=1e9)]
+    assert call("top_k", {"x": x, "k": k, "largest": largest})[1].tolist() == [order[:k] for order in by_python]
+
+
 def test_random_tensors_have_their_distribution_and_follow_their_seed():
     [uniform] = call("random_uniform", {"shape": [100_000], "low": -1, "high": 3, "seed": 5})
     [normal] = call("random_normal", {"shape": [100_000], "mean": 1, "scale": 2})

@@ -157,8 +157,15 @@ def window(function):
     return pooled
 
 
-def conv_transpose(torch, x, filter, strides, paddings, dilations, padding_algorithm, groups, output_padding):
-    if padding_algorithm != "EXPLICIT" or len(paddings) > x.ndim - 2 or (output_padding and 1 in (strides or [1])):
+def conv_transpose(
+    torch, x, filter, strides, paddings, dilations, padding_algorithm, groups, output_padding, output_size
+):
+    if (
+        output_size
+        or padding_algorithm != "EXPLICIT"
+        or len(paddings) > x.ndim - 2
+        or (output_padding and 1 in (strides or [1]))
+    ):
         raise Differs
     function = getattr(torch, f"conv_transpose{x.ndim - 2}d")
     return function(x, filter, None, strides or 1, paddings or 0, output_padding or 0, groups, dilations or 1)
@@ -231,7 +238,7 @@ def test_pytorch_passes_the_verdict(op, dtype):
 
     judged = 0
     for case in cases(
-        op, dtype=dtype, count=60 if op in PEERS else 100 if "pool" in op or "conv" in op else 48, errors=False
+        op, dtype=dtype, count=60 if op in PEERS else 130 if "pool" in op or "conv" in op else 48, errors=False
     ):
         if "conv" in op and case["name"].endswith("bfloat16-nonfinite"):
             continue  # oneDNN's bfloat16 kernels spread NaN to outputs whose windows do not hold it

@@ -7,7 +7,7 @@ import pytest
 
 from tensorpost_kernels import Formatted, InvalidRequest, cases, run, verify
 from tensorpost_kernels.backends.interface import BACKENDS
-from tensorpost_kernels.core.binding import each
+from tensorpost_kernels.core.binding import each, signatures
 from tensorpost_kernels.core.registry import OPERATORS, find_operator
 from tensorpost_kernels.dispatch import calls, metadata
 from tensorpost_tensors.codecs import json_codec
@@ -81,7 +81,9 @@ def test_named_dimensions_infer_what_the_sizes_give(op):
             try:
                 inferred = calls.infer(op, mapped(describe, case["inputs"]), case["attrs"])["outputs"]
             except InvalidRequest as refusal:
-                assert op.startswith(("squeeze", "gather_nd", "scatter_nd")) and "rank would depend" in refusal.detail, case["name"]
+                assert (
+                    op.startswith(("squeeze", "gather_nd", "scatter_nd")) and "rank would depend" in refusal.detail
+                ), case["name"]
                 continue
             for name, value in case["outputs"].items():
                 for tensor, described in zip(each(value), each(inferred[name]), strict=True):
@@ -118,7 +120,9 @@ def tuned_kernels():
 @pytest.mark.parametrize(("backend", "op"), list(tuned_kernels()))
 def test_every_tuned_kernel_passes_the_default_verdict(backend, op):
     judged = 0
-    for case in [*valid_cases(op)[:8], *cases(op, dtype="float32", count=14, errors=False)]:
+    takes_floats = any("float32" in signature["inputs"].values() for signature in signatures(OPERATORS[op]))
+    singles = cases(op, dtype="float32", count=14, errors=False) if takes_floats else []
+    for case in [*valid_cases(op)[:8], *singles]:
         try:
             outputs = run(op, case["inputs"], case["attrs"], backend)
         except InvalidRequest as refusal:
@@ -141,7 +145,9 @@ def test_gradient_matches_finite_differences(op):
         outputs = run(forward.name, inputs, case["attrs"], "numpy")
         incoming = np.asarray(rng.standard_normal(outputs[result].shape))
         known = inputs | outputs | {f"{result}_grad": incoming}
-        gradients = run(op, {name: known[name] for name in OPERATORS[op].inputs if name in known}, case["attrs"], "numpy")
+        gradients = run(
+            op, {name: known[name] for name in OPERATORS[op].inputs if name in known}, case["attrs"], "numpy"
+        )
         for name, gradient in gradients.items():
             varied = name.removesuffix("_grad")
             step = 1e-7 * rng.standard_normal(gradient.shape)

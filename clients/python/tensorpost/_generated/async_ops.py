@@ -1560,7 +1560,7 @@ class AsyncOps:
         best down, the earlier of equals first, until `limit` are chosen. A box is passed over if its intersection with a
         chosen one, over their union, exceeds `iou_threshold`. All this is computed in the working type.
 
-        The first `count` rows of `indices` are the `[image, class, box]` that were chosen, and its other rows are -1.
+        The first `found` rows of `indices` are the `[image, class, box]` that were chosen, and its other rows are -1.
         """
         got = await self._call(
             "non_max_suppression",
@@ -1569,7 +1569,7 @@ class AsyncOps:
             backend,
             outputs,
         )
-        return results.NonMaxSuppression(got.get("indices"), got.get("count"))
+        return results.NonMaxSuppression(got.get("indices"), got.get("found"))
 
     async def nonzero(self, x: TensorLike, *, count: int, backend: str = "auto") -> Array:
         """The places of the first `count` elements of `x` that are not zero, in C order, as `[rank, count]`.

@@ -1635,16 +1635,16 @@ class ProgramOps:
         best down, the earlier of equals first, until `limit` are chosen. A box is passed over if its intersection with a
         chosen one, over their union, exceeds `iou_threshold`. All this is computed in the working type.
 
-        The first `count` rows of `indices` are the `[image, class, box]` that were chosen, and its other rows are -1.
+        The first `found` rows of `indices` are the `[image, class, box]` that were chosen, and its other rows are -1.
         """
         got = self._call(
             "non_max_suppression",
             {"boxes": boxes, "scores": scores},
             {"limit": limit, "iou_threshold": iou_threshold, "score_threshold": score_threshold, "centered": centered},
-            {"indices": None, "count": None},
+            {"indices": None, "found": None},
             name,
         )
-        return results.NonMaxSuppression(got.get("indices"), got.get("count"))
+        return results.NonMaxSuppression(got.get("indices"), got.get("found"))
 
     def nonzero(self, x: Value | TensorLike, *, count: int | str | Value, name: str | None = None) -> Value:
         """The places of the first `count` elements of `x` that are not zero, in C order, as `[rank, count]`.

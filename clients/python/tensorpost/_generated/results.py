@@ -93,7 +93,7 @@ class MaxPool(NamedTuple, Generic[T]):
 
 class NonMaxSuppression(NamedTuple, Generic[T]):
     indices: T
-    count: T
+    found: T
 
 
 class PriorBox(NamedTuple, Generic[T]):

@@ -17,6 +17,13 @@ def test_gather(shape, axis, dtype):
     check("gather", {"x": restride(random, draw(random, shape, dtype)), "index": index}, {"axis": axis})
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_gather_elements(axis):
+    random = np.random.default_rng(0)
+    index = random.integers(-29, 29, (30, 29, 43), np.int32)
+    check("gather_elements", {"x": draw(random, (31, 29, 50)), "index": index}, {"axis": axis})
+
+
 @pytest.mark.parametrize("index", [np.int64(2**62), np.int64(-301), np.int64(300), np.uint64(2**64 - 1)])
 def test_a_bad_index_is_refused_alone_and_in_a_program(index):
     table, indices = np.ones((300, 200), np.float32), np.full(200, index)

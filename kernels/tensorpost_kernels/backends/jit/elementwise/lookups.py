@@ -1,4 +1,4 @@
-"""Kernels that read slices along one axis by a list of indices: `gather`, and `resize`, which may weigh several."""
+"""Kernels that read along one axis by a list of indices: the gathers, and `resize`, which may weigh several."""
 
 import math
 from collections.abc import Mapping
@@ -20,6 +20,7 @@ from tensorpost_kernels.codegen.ir import (
 from tensorpost_kernels.codegen.vectors import LANES, Mask, Pointer, vectors
 from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.core.shapes import require_indices, with_dim
+from tensorpost_kernels.operators.indexing import gather_elements
 from tensorpost_kernels.operators.layout import gather
 from tensorpost_kernels.operators.resize import resize
 from tensorpost_tensors.dims import size
@@ -35,7 +36,9 @@ from .ordering import memory_order
 _TASK_ELEMENTS = 16_384
 
 
-def _look_up(x: Array, axis: int, index: Array, dtype: DType, weights: Array | None = None) -> Array:
+def _look_up(
+    x: Array, axis: int, index: Array, dtype: DType, weights: Array | None = None, *, trusted: bool = True
+) -> Array:
     """The slices of `x` at the vector `index`. With `weights`, both are `[slice, tap]`, and each slice is a sum."""
     out = empty(with_dim(x.shape, axis, len(index)), dtype)
     outer, inner, taps = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :]), index.size // len(index)
@@ -43,8 +46,14 @@ def _look_up(x: Array, axis: int, index: Array, dtype: DType, weights: Array | N
     batch = max(_TASK_ELEMENTS // (height * inner), 1)
     tasks = Tasks(ceil_div(outer, batch) * ceil_div(len(index), height), 2 * out.size * taps)
     geometry = outer, x.shape[axis], len(index), inner if inner > 1 else None, batch, height
-    _slices(tasks, contiguous(x), contiguous(index), weights, out, taps, *geometry)
+    _slices(tasks, contiguous(x), contiguous(index), weights, out, taps, *geometry, trusted=trusted)
     return out
+
+
+def _within(index: Value, extent: Value) -> Value:
+    """An index counted from the front. A bad one is kept inside the axis here, and refused after the run."""
+    place = cast(index, "int64")
+    return larger(smaller(select(place < 0, place + extent, place), extent - 1), 0)
 
 
 @NativeKernel
@@ -61,14 +70,15 @@ def _slices(
     inner: Value | None,
     batch: Value,
     height: Value,
+    *,
+    trusted: bool,
 ) -> None:
     """A task is `height` slices in each of a `batch` of blocks. Without `inner`, a slice is one element."""
     band, part = unravel(task.number, [ceil_div(count, height)])
     width, lanes = (1, 1) if inner is None else (inner, LANES)
 
     def fetch(block: Value, entry: Value, column: Value | int, mask: Mask) -> Value:
-        place = cast(index[entry], "int64")
-        place = larger(smaller(select(place < 0, place + extent, place), extent - 1), 0)  # a bad one is refused later
+        place = index[entry] if trusted else _within(index[entry], extent)
         return x.load((block * extent + place) * width + column, mask, lanes)
 
     def combine(block: Value, row: Value, column: Value | int, mask: Mask) -> Value:
@@ -105,8 +115,34 @@ def _copies(call: Call) -> int:
 def _build_gather(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     x, index, spec = inputs["x"], contiguous(inputs["index"]), call.outputs["out"]
     order = memory_order([x], x.ndim)
-    out = _look_up(x.transpose(order), order.index(call.attrs["axis"] % x.ndim), index.reshape(-1), spec.dtype)
+    out = _look_up(
+        x.transpose(order), order.index(call.attrs["axis"] % x.ndim), index.reshape(-1), spec.dtype, trusted=False
+    )
     return {"out": out.transpose(np.argsort(order).tolist()).reshape(spec.shape)}
+
+
+@call_kernel(
+    gather_elements, checks={"index": _check_index}, declines=is_empty, declines_auto=too_small, scratch=_copies
+)
+def _build_gather_elements(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    index, axis = contiguous(inputs["index"]), call.attrs["axis"] % inputs["x"].ndim
+    x = contiguous(inputs["x"][*(slice(None if place == axis else n) for place, n in enumerate(index.shape))])
+    out, inner = empty(index.shape, call.outputs["out"].dtype), math.prod(index.shape[axis + 1 :])
+    tasks, block = Tasks(ceil_div(out.size, _TASK_ELEMENTS), 4 * out.size), index.shape[axis] * inner
+    _elements(tasks, x, index, out, out.size, block, x.shape[axis], inner if inner > 1 else None)
+    return {"out": out}
+
+
+@NativeKernel
+def _elements(
+    task: Task, x: Pointer, index: Pointer, out: Pointer, count: Value, block: Value, extent: Value, inner: Value | None
+) -> None:
+    """The result is blocks of `block` elements, each of which reads `extent` rows of `inner` elements of `x`."""
+    start, stop = task.number * _TASK_ELEMENTS, smaller((task.number + 1) * _TASK_ELEMENTS, count)
+    for number in loop(start // block, ceil_div(stop, block)):
+        for at in loop(larger(start, number * block), smaller(stop, (number + 1) * block)):
+            row = number * extent + _within(index[at], extent)
+            out[at] = x[row if inner is None else row * inner + at % inner]
 
 
 def _declines_resizing(call: Call) -> str | None:
@@ -134,6 +170,6 @@ def _build_resize(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
         if resizing.mode == "nearest":
             x = _look_up(x, axis, reads[0], dtype)
         else:
-            step = dtype if stretch is stretches[-1] else "float32"
+            step: DType = dtype if stretch is stretches[-1] else "float32"
             x = _look_up(x, axis, reads.T.copy(), step, weights.T.astype(np.float32, order="C"))
     return {"out": x.transpose(np.argsort(order).tolist())}

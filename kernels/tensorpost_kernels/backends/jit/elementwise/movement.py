@@ -8,6 +8,7 @@ import numpy as np
 from tensorpost_kernels.core.binding import Call, each
 from tensorpost_kernels.core.reference import evaluate
 from tensorpost_kernels.core.registry import OPERATORS
+from tensorpost_kernels.formats.blocked import region
 from tensorpost_kernels.operators.views import repeated
 from tensorpost_tensors.dims import size
 from tensorpost_tensors.dtypes import Array
@@ -55,7 +56,9 @@ def _build_concat(call: Call, inputs: Mapping[str, list[Array]]) -> dict[str, Ar
 
 @call_kernel(OPERATORS["tile"], **_OPTIONS | {"declines": is_empty})
 def _build_tile(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    return {"out": contiguous(repeated(contiguous(inputs["x"]), call.attrs["repeats"])).reshape(call.results[0].shape)}
+    return {
+        "out": contiguous(repeated(contiguous(inputs["x"]), call.attrs["repeats"])).reshape(call.outputs["out"].shape)
+    }
 
 
 def _declines_padding(call: Call) -> str | None:
@@ -73,10 +76,10 @@ def _build_pad(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     x, widths = call.attrs["padding"].cropped(inputs["x"])
     out = empty_in_order(spec.shape, spec.dtype, memory_order([x], x.ndim))
     middle = [slice(before, before + extent) for extent, (before, _) in zip(x.shape, widths, strict=True)]
-    copy(out[*middle, ...], x)
+    copy(region(out, tuple(middle)), x)
     fill = inputs.get("value", np.zeros((), x.dtype)).reshape(())
     for axis, (before, after) in enumerate(widths):
-        lines = np.moveaxis(out[..., *middle[axis + 1 :]], axis, 0)
+        lines = np.moveaxis(region(out, (*[slice(None)] * (axis + 1), *middle[axis + 1 :])), axis, 0)
         for side, width in ((lines, before), (lines[::-1], after)):
             inner = side[width : width + x.shape[axis]]
             sources = {"edge": inner[:1], "reflect": inner[1 : width + 1][::-1], "wrap": inner[len(inner) - width :]}

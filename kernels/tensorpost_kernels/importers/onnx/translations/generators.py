@@ -1,5 +1,6 @@
 """Tensors that follow from a shape alone: identity matrices and random numbers."""
 
+import functools
 import zlib
 from typing import Any
 
@@ -17,40 +18,30 @@ def eye_like(g: Builder, x: Value, *, dtype: int | None = None, k: int = 0) -> A
     return g.op("equal", positions(g, rows, 1) + k, positions(g, columns)).cast(dtype_of(dtype) if dtype else x.dtype)
 
 
-def _random(g: Builder, name: str, shape: Any, dtype: Any, seed: float | None, **attrs: float) -> Any:
+def _random(
+    name: str,
+    g: Builder,
+    like: Value | None = None,
+    *,
+    shape: Any = None,
+    dtype: int = 0,
+    seed: float | None = None,
+    **spread: float,
+) -> Any:
     """A program has no state, so each node has a seed: its own, or else one that differs from node to node."""
     source = f"{g.origin} {len(g.nodes)}" if seed is None else repr(seed)
-    return g.op(name, shape=shape, out_dtype=dtype, seed=zlib.crc32(source.encode()), **attrs)
+    out_dtype = dtype_of(dtype) if dtype else like.dtype if like else "float32"
+    return g.op(
+        name,
+        shape=shape_of(g, like) if like else shape,
+        out_dtype=out_dtype,
+        seed=zlib.crc32(source.encode()),
+        **spread,
+    )
 
 
-@translates("RandomUniform")
-def random_uniform(
-    g: Builder, *, shape: list[int], dtype: int = 1, seed: float | None = None, low: float = 0.0, high: float = 1.0
-) -> Any:
-    return _random(g, "random_uniform", shape, dtype_of(dtype), seed, low=low, high=high)
-
-
-@translates("RandomNormal")
-def random_normal(
-    g: Builder, *, shape: list[int], dtype: int = 1, seed: float | None = None, mean: float = 0.0, scale: float = 1.0
-) -> Any:
-    return _random(g, "random_normal", shape, dtype_of(dtype), seed, mean=mean, scale=scale)
-
-
-@translates("RandomUniformLike")
-def random_uniform_like(
-    g: Builder, x: Value, *, dtype: int = 0, seed: float | None = None, low: float = 0.0, high: float = 1.0
-) -> Any:
-    out_dtype = dtype_of(dtype) if dtype else x.dtype
-    return _random(g, "random_uniform", shape_of(g, x), out_dtype, seed, low=low, high=high)
-
-
-@translates("RandomNormalLike")
-def random_normal_like(
-    g: Builder, x: Value, *, dtype: int = 0, seed: float | None = None, mean: float = 0.0, scale: float = 1.0
-) -> Any:
-    out_dtype = dtype_of(dtype) if dtype else x.dtype
-    return _random(g, "random_normal", shape_of(g, x), out_dtype, seed, mean=mean, scale=scale)
+translates("RandomUniform", "RandomUniformLike")(functools.partial(_random, "random_uniform"))
+translates("RandomNormal", "RandomNormalLike")(functools.partial(_random, "random_normal"))
 
 
 @translates("Dropout")

@@ -17,7 +17,7 @@ Ints = Sequence[int]
 _ALGORITHMS = {"NOTSET": "EXPLICIT", "VALID": "EXPLICIT", "SAME_UPPER": "SAME", "SAME_LOWER": "SAME_LOWER"}
 
 
-def stepping(strides: Ints, dilations: Ints, pads: Ints, auto_pad: str = "NOTSET") -> dict[str, Any]:
+def stepping(strides: Ints = (), dilations: Ints = (), pads: Ints = (), auto_pad: str = "NOTSET") -> dict[str, Any]:
     """ONNX lists all paddings before and then all after, and we list them axis by axis."""
     if auto_pad not in _ALGORITHMS:
         raise Refusal(f"the auto_pad {auto_pad!r} is not supported")
@@ -49,18 +49,9 @@ def _by_pool2d(g: Builder, x: Value, kind: str, ksize: Ints, steps: dict[str, An
 
 @translates("MaxPool")
 def max_pool(
-    g: Builder,
-    x: Value,
-    *,
-    kernel_shape: Ints,
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    storage_order: int = 0,
+    g: Builder, x: Value, *, kernel_shape: Ints, ceil_mode: int = 0, storage_order: int = 0, **window: Any
 ) -> Any:
-    steps = stepping(strides, dilations, pads, auto_pad)
+    steps = stepping(**window)
     if not any(g.wanted[1:]) and (out := _by_pool2d(g, x, "max", kernel_shape, steps, ceil_mode, True)):
         return out
     out, indices = g.op("max_pool", x, ksize=kernel_shape, ceil_mode=ceil_mode, **steps)
@@ -68,24 +59,15 @@ def max_pool(
         within: Any = 0
         for extent in reversed(x.shape[2:]):
             within, indices = g.op("mod", indices, extent) + g.op("mul", within, g.sizes(extent)), indices / extent
-        indices = indices * math.prod(x.shape[2:]) + within  # type: ignore[type-var]
+        indices = indices * math.prod(x.shape[2:]) + within
     return out, indices
 
 
 @translates("AveragePool")
 def average_pool(
-    g: Builder,
-    x: Value,
-    *,
-    kernel_shape: Ints,
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
+    g: Builder, x: Value, *, kernel_shape: Ints, ceil_mode: int = 0, count_include_pad: int = 0, **window: Any
 ) -> Any:
-    steps, exclusive = stepping(strides, dilations, pads, auto_pad), not count_include_pad
+    steps, exclusive = stepping(**window), not count_include_pad
     quick = _by_pool2d(g, x, "avg", kernel_shape, steps, ceil_mode, exclusive)
     return quick or g.op("avg_pool", x, ksize=kernel_shape, ceil_mode=ceil_mode, exclusive=exclusive, **steps)
 
