@@ -14,7 +14,7 @@ SHORT_RUN = [
     "tests/service/cli/test_models.py::test_a_model_runs_from_its_file_and_from_the_store",
     "tests/service/cli/test_models.py::test_help_and_a_missing_argument",
     "tests/service/cli/test_files.py::test_narrow_dtypes_are_read_as_numpy_saves_them",
-    "tests/service/routes/test_openapi.py",
+    "tests/service/routes/test_openapi.py::test_every_example_runs_from_the_top_down_and_fits_its_types",
     "tests/service/routes/test_tensors.py",
     "tests/service/server/test_connections.py",
     "tests/tensors/test_values.py",

@@ -30,7 +30,7 @@ def write_tensors(path: Path, outputs: Mapping[str, Any]) -> None:
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                         np.save(member, labelled(array))
         elif suffix == ".npy":
-            np.save(file, *map(labelled, tensors.values()))
+            np.save(file, labelled(*tensors.values()))
         elif suffix == ".safetensors":
             file.writelines(safetensors_file.encode(tensors))
         else:

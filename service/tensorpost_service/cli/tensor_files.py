@@ -19,7 +19,7 @@ from tensorpost_tensors.dtypes import EVERY, NARROW, NUMPY, find_dtype, packed_b
 from tensorpost_tensors.errors import InvalidRequest, TensorpostError, quote
 from tensorpost_tensors.names import suggest
 from tensorpost_tensors.packing import array_from_bytes, bytes_of
-from tensorpost_tensors.values import Formatted, Tensor, read_typed
+from tensorpost_tensors.values import Formatted, Tensor
 
 from .numpy_files import NPY_MAGIC, ZIP_MAGIC, read_array
 
@@ -126,14 +126,13 @@ def read_dump(path: Path, spec: Spec) -> Tensor:
     """A raw little-endian buffer."""
     if formats.is_sparse(spec.format):
         raise bad_file(path, "a raw dump cannot hold a sparse tensor. Use JSON.")
-    expected, found = packed_bytes(spec.dtype, size(formats.stored_elements(spec))), path.stat().st_size
+    count = size(formats.stored_elements(spec))
+    expected, found = packed_bytes(spec.dtype, count), path.stat().st_size
     if found != expected:
         layout = f" in {spec.format}, with its padding," if spec.format else ""
         raise bad_file(path, f"{spec}{layout} needs {expected} bytes, but the file has {found}.")
-    data = memoryview(path.read_bytes())
-    if not spec.format:
-        return array_from_bytes(data, spec.dtype, sizes(spec.shape), str(path))
-    return read_typed({"dtype": spec.dtype, "shape": sizes(spec.shape), "format": spec.format, "data": data}, str(path))
+    elements = array_from_bytes(memoryview(path.read_bytes()), spec.dtype, (count,), str(path))
+    return Formatted(elements, sizes(spec.shape), spec.format) if spec.format else elements.reshape(sizes(spec.shape))
 
 
 def _read_file(path: Path) -> Any:

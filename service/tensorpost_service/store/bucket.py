@@ -122,7 +122,7 @@ class Bucket:
             version, e_tag = self._current(key)
             condition.require(version)
             url = obstore.sign(self._prompt, "DELETE", key, timedelta(minutes=5))
-            if version is None or (reply := httpx.delete(url, headers={"If-Match": e_tag})).is_success:
+            if version is None or (reply := httpx.delete(url, headers={"If-Match": e_tag}, timeout=60)).is_success:
                 return
             if reply.status_code not in _OVERTAKEN:
                 raise OSError(_reason(f"{reply.status_code} {reply.reason_phrase}\n{reply.text}"))

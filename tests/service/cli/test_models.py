@@ -50,6 +50,12 @@ def test_help_and_a_missing_argument(tensorpost):
     assert "Missing argument" in tensorpost("put", 2)
 
 
+def test_no_command_loads_numpy_before_it_runs():
+    """`serve` sets variables that NumPy's BLAS reads as it loads."""
+    check = "import sys, tensorpost_service.cli; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
 def test_version(tensorpost):
     assert tensorpost("--version") == f"tensorpost {__version__}\n"
 
