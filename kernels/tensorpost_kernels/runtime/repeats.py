@@ -90,9 +90,9 @@ class Repeats(Generic[T]):
         return items
 
     def _learn(self, items: list[Any], given: int, found: list[T]) -> _Pattern:
-        before = self._pattern and self._pattern.numbers
+        before = self._pattern.numbers if self._pattern else [0] * len(items)
         places: dict[Hashable, int] = {}
-        firsts = [places.setdefault((item, before and before[at]), at) for at, item in enumerate(items)]
+        firsts = [places.setdefault((item, before[at]), at) for at, item in enumerate(items)]
         number_at = {first: number for number, first in enumerate(places.values())}
         numbers = [number_at[first] for first in firsts]
         steps: dict[tuple[tuple[int, ...], tuple[int, ...]], int] = {}
