@@ -146,6 +146,12 @@ def _power_of_two_less_one(rest: Value) -> Value:
     return rest * _polynomial(rest, _fit(lambda x: math.expm1(x * math.log(2)) / x, -0.5, 0.5, 5))
 
 
+def flushed_exp(x: Value) -> Value:
+    """`exp(x)` for `x <= 0`, or 0 where that would be subnormal. It is the quickest, for weights that add up to 1."""
+    scale, rest = _split_power_of_two(larger(-127 * math.log(2), x), 1 / math.log(2))
+    return multiply_add(_power_of_two_less_one(rest), scale, scale)
+
+
 def tanh(x: Value) -> Value:
     if x.dtype == "float64":
         return libm("tanh", x)

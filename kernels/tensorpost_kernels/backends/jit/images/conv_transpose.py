@@ -18,7 +18,7 @@ from ..backend import SINGLES, is_empty, too_small
 from ..groups import Packing, call_kernel
 from ..products.epilogue import Sink
 from ..products.gemm import SCRATCH_BYTES_PER_THREAD, multiply
-from ..products.operands import Left, Right, offsets, pack, panel_width
+from ..products.operands import Left, Right, Steps, offsets, pack, panel_width
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div, round_up
 from ..runtime.tape import derived, empty
@@ -33,7 +33,7 @@ def _packed(filter: Array, groups: int) -> Array:
 
 def _packing(filter: Spec, call: Call) -> Packing:
     channels, *rest = sizes(filter.shape)
-    kept = 4 * channels * round_up(math.prod(rest), panel_width(math.prod(rest)))
+    kept = size(filter.nbytes // filter.size) * channels * round_up(math.prod(rest), panel_width(math.prod(rest)))
     return Packing(kept, kept)
 
 
@@ -70,7 +70,7 @@ def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     columns, terms = filter.size // channels, channels // groups
     images = contiguous(np.moveaxis(x, 1, -1), "float32")
     shares = empty((len(x), *x.shape[2:], groups, *taps, width))
-    left = Left(images, offsets((groups, terms)), offsets((pixels, channels)), terms)
+    left = Left(images, Steps(groups, terms), Steps(pixels, channels), terms)
     multiply(left, Right.packed(derived(_packed, filter, groups), columns), Sink((shares,), groups * columns, columns))
 
     image_step, *steps = (stride // shares.itemsize for stride in shares.strides)

@@ -12,7 +12,7 @@ from tensorpost_kernels.operators import conv as operators
 from tensorpost_kernels.operators.windows import Axis, Convolution, channels_first
 from tensorpost_kernels.runtime.machine import threads
 from tensorpost_tensors.dims import Dim, Spec, product, size, sizes
-from tensorpost_tensors.dtypes import Array
+from tensorpost_tensors.dtypes import NUMPY, Array
 
 from ..backend import SINGLES, is_empty, too_small
 from ..groups import Group, Packing, Values, group_kernel
@@ -64,10 +64,9 @@ def _scratch(call: Call) -> int:
 def _packing(filter: Spec, call: Call) -> Packing:
     (filters, *terms), groups = sizes(filter.shape), call.attrs["groups"]
     per_group = filters // groups
-    columns = (
-        round_up(filters, LANES) if depthwise.takes(call) else groups * round_up(per_group, panel_width(per_group))
-    )
-    return Packing(4 * math.prod(terms) * columns, 16 * size(filter.size))
+    term_bytes = groups * round_up(per_group, panel_width(per_group)) * NUMPY[filter.dtype].itemsize
+    term_bytes = 4 * round_up(filters, LANES) if depthwise.takes(call) else term_bytes
+    return Packing(math.prod(terms) * term_bytes, 16 * size(filter.size))
 
 
 OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": _declines, "declines_auto": too_small, "scratch": _scratch}
@@ -114,8 +113,7 @@ def _build_in_program(group: Group, values: Values, images: Array, filter: Array
         weights = Right.of(_by_group(filter, conv.groups), len(images) * positions)
     epilogue = Epilogue(group, values, column_axis=-1 if conv.channels_last else 1)
     for chunk, windows in (unpadded_patches if skips else patches)(images, conv.groups, sweeps):
-        targets, first_row = tuple(epilogue.outputs.values()), chunk.start * positions
-        sink = Sink(targets, len(filter), len(filter) // conv.groups, first_row, epilogue.operands)
+        sink = Sink(epilogue.targets, len(filter), len(filter) // conv.groups, chunk.start * positions, epilogue.operands)
         multiply(windows, weights, sink, epilogue.finish)
     return epilogue.outputs
 

@@ -68,7 +68,7 @@ def _correlate_shifted(images: Array, weights: Array, sweeps: Sequence[Sweep], t
     # Each image, group and, in a volume, each slice is a matrix of its own.
     depth = sweeps[0].positions if rank == 3 else 1
     image_stride, filter_stride, slice_stride, *_ = element_strides(target)
-    left = Left.of(weights)
+    weights = contiguous(weights, "float32")
     for start in range(0, batch, step):
         chunk = images[start : start + step]
         _split_into_phases(buffer[: len(chunk)], chunk, sweeps)
@@ -77,7 +77,7 @@ def _correlate_shifted(images: Array, weights: Array, sweeps: Sequence[Sweep], t
         places = offsets((len(chunk), image_stride), (groups, filters * filter_stride), (depth, slice_stride))
         right = Right(memory, sources, shifts, _line_length(sweeps), "shifted")
         sink = Sink((target[start:],), filter_stride, 0, lines=Lines(places, shape[-1], sweeps[-1].positions))
-        multiply(left._replace(matrices=left.matrices[picks]), right, sink)
+        multiply(Left.of(weights, picks), right, sink)
 
 
 def _split_into_phases(buffer: Array, images: Array, sweeps: Sequence[Sweep]) -> None:

@@ -23,8 +23,8 @@ from ..runtime.tape import empty
 
 Span = tuple[Value, Value]
 """A start and a count."""
-Reach = Literal["number", "column", "element"]
-"""An operand has one value in all, one for each column, or one for each element."""
+Reach = Literal["number", "column", "row", "element"]
+"""An operand has one value in all, or one for each column, each row or each element."""
 
 
 class Finish(NamedTuple):
@@ -65,31 +65,41 @@ class Epilogue:
         self, group: Group, values: Values, column_axis: int = -1, *, bias: Array | None = None, rectify: bool = False
     ) -> None:
         [(name, spec)] = group.links[0].named(group.call.outputs).items()
-        self._shape, self._axis = sizes(spec.shape), column_axis % spec.ndim
-        self._to_rows = sorted(range(spec.ndim), key=lambda axis: axis == self._axis)
+        shape, rank = sizes(spec.shape), len(spec.shape)
+        self._shape, self._axis = shape, (axis := column_axis % rank)
         chain = Chain(values)
-        value = chain.add_operand(Operand(NotImplemented, self._shape))
+        value = chain.add_operand(Operand(NotImplemented, shape))
         if bias is not None:
-            value = chain.add_step(_step(add, "float32", value, chain.add_operand(Operand(bias, self._shape[-1:]))))
+            value = chain.add_step(_step(add, "float32", value, chain.add_operand(Operand(bias, shape[-1:]))))
         if rectify:
             value = chain.add_step(_step(relu, "float32", value))
         chain.add_step(_step(cast, spec.dtype, value), name)
         for link in group.links[1:]:
             chain.add_link(link)
-        reaches = tuple(self._reach(operand.shape) for operand in chain.operands[1:])
+        reaches = tuple([self._reach(operand.shape) for operand in chain.operands[1:]])
         self.finish = Finish(chain.expression(list(group.gives)), reaches)
         self.operands = tuple(map(self._laid_out, chain.operands[1:], reaches))
-        shape, back = [self._shape[axis] for axis in self._to_rows], np.argsort(self._to_rows)
-        self.outputs = {name: empty(shape, spec.dtype).transpose(back) for name, spec in group.gives.items()}
+        by_rows = *shape[:axis], *shape[axis + 1 :], shape[axis]
+        self.targets = tuple([empty(by_rows, spec.dtype) for spec in group.gives.values()])
+        back = *range(axis), rank - 1, *range(axis, rank - 1)
+        outputs = self.targets if axis == rank - 1 else [target.transpose(back) for target in self.targets]
+        self.outputs = dict(zip(group.gives, outputs, strict=True))
 
     def _reach(self, shape: tuple[int, ...]) -> Reach:
-        count, aligned = math.prod(shape), (1,) * (len(self._shape) - len(shape)) + shape
-        return "number" if count == 1 else "column" if aligned[self._axis] == count else "element"
+        if (count := math.prod(shape)) == 1:
+            return "number"
+        columns = shape[self._axis - len(self._shape)] if len(shape) >= len(self._shape) - self._axis else 1
+        if columns == count:
+            return "column"
+        return "row" if columns == 1 and count * self._shape[self._axis] == math.prod(self._shape) else "element"
 
     def _laid_out(self, operand: Operand, reach: Reach) -> Array:
-        if reach != "element":
-            return contiguous(operand.array)
-        return contiguous(np.broadcast_to(operand.array.reshape(operand.shape), self._shape).transpose(self._to_rows))
+        array, axis, rank = operand.array, self._axis, len(self._shape)
+        if reach == "element" and array.shape != self._shape:
+            array = np.broadcast_to(array.reshape(operand.shape), self._shape)
+        if reach == "element" and axis != rank - 1:
+            array = array.transpose(*range(axis), *range(axis + 1, rank), axis)
+        return contiguous(array)
 
 
 def _step(operator: Operator, dtype: DType, *sources: Source) -> Step:
@@ -133,16 +143,20 @@ def store_sums(sink: Sink, finish: Finish, sums: Pointer, pitch: int, matrix: Va
     if sink.lines is not None:
         _store_lines(sink, sums, pitch, matrix, rows, columns)
         return
+    first = top + left // sink.pitch
     # Columns are the outer loop, so that LLVM lifts all that depends only on the column out of the inner one.
     for column, mask in vectors(0, columns[1]):
         held = {
             index: pointer[0].spread(LANES) if reach == "number" else pointer.load(left % sink.pitch + column, mask)
             for index, (pointer, reach) in enumerate(zip(sink.operands, finish.reaches, strict=True))
-            if reach != "element"
+            if reach in ("number", "column")
         }
         for row in loop(rows[1]):
             at = (top + row) * sink.pitch + left + column
-            operands = [held[k] if k in held else pointer.load(at, mask) for k, pointer in enumerate(sink.operands)]
+            operands = [
+                held[k] if k in held else pointer[first + row].spread(LANES) if reach == "row" else pointer.load(at, mask)
+                for k, (pointer, reach) in enumerate(zip(sink.operands, finish.reaches, strict=True))
+            ]
             results = finish.expression.evaluate([sums.load(row * pitch + column), *operands])
             for output, result in zip(sink.outputs, results, strict=True):
                 output.store(at, result, mask)

@@ -3,134 +3,143 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tensorpost_kernels.codegen.ir import (
-    Value,
-    Variable,
-    constant,
-    larger,
-    loop,
-    pieces,
-    select,
-    smaller,
-    unravel,
-    when,
-)
-from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES, Pointer, clear, copy_rows, copy_transposed
+from tensorpost_kernels.codegen.ir import Value, Variable, constant, larger, loop, pieces, select, smaller, unravel, when
+from tensorpost_kernels.codegen.vectors import LANES, REGISTERS, Pointer, clear
 from tensorpost_kernels.runtime.machine import threads
 
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div, round_up
 from . import few_rows
 from .epilogue import PLAIN, Finish, Sink, prefetch_row, store_sums
-from .microkernel import ROW_MULTIPLE, SUMS_PITCH, Block, Panel, Rows, multiply_block
-from .operands import MOST_ROWS_TO_PACK_IN_TASKS, Left, Right, even_part, panel_width
+from .microkernel import ROW_MULTIPLE, TILE_ROWS, Block, Rows, multiply_block
+from .operands import BLOCK_TERMS, MOST_ROWS_TO_PACK_IN_TASKS, Left, Right, entry, even_part, length, panel_width
+from .panels import Corner, Reader
 
-_BLOCK_TERMS = 640  # a block of the panel stays in the second-level cache, with room for the next
-_BLOCK_ROWS = 240
-_SHORT_BLOCK = 128  # rows that lie far apart share few sets of the cache, which shows when few tiles use them
+_PITCH = 64  # of the sums, and so the most columns of a task
+_BAND_ROWS = 240
+_PACKING_BAND_ROWS = MOST_ROWS_TO_PACK_IN_TASKS if REGISTERS == 32 else 288
+_SHORT_STEP = 128  # rows that lie far apart share few sets of the cache, which shows when few tiles use them
+_TASKS_FOR_A_THREAD = 8
 
-SCRATCH_BYTES_PER_THREAD = 4 * (MOST_ROWS_TO_PACK_IN_TASKS + _BLOCK_TERMS + 64) * SUMS_PITCH
+SCRATCH_BYTES_PER_THREAD = 4 * (_PACKING_BAND_ROWS + BLOCK_TERMS + 64) * _PITCH + 4 * few_rows.MOST_SCRATCH
 
 
 class _Cut(NamedTuple):
+    """A task is a band of rows times a strip of columns, which is a few panels wide."""
+
     rows: Any
     terms: Any
-    block_rows: Any
+    band_rows: Any
     block_terms: Any
     panel_width: Any
+    strip_width: Any
 
 
 def multiply(left: Left, right: Right, sink: Sink, finish: Finish = PLAIN) -> None:
     """Multiply each left matrix by the right one at the same place. None is empty."""
-    count, rows, width = len(left.matrices), len(left.rows), panel_width(right.columns)
-    terms = left.terms if isinstance(left.terms, int) else len(left.terms)
-    layout, right, work = right.layout, right._replace(layout=None), count * rows * terms * right.columns // 4
-    if layout == "rows" and rows <= few_rows.MOST_ROWS and right.columns > width:
+    data, matrices, pitch, columns, layout = right
+    count, rows, width = length(left.matrices), length(left.rows), panel_width(columns)
+    terms = left.terms if type(left.terms) is int else len(left.terms)
+    right = Right(data, matrices, pitch, columns, None)
+    if layout == "rows" and rows <= few_rows.MOST_ROWS and columns > width:
         few_rows.multiply(left, right, terms, sink, finish)
         return
-    strips, packs = count * ceil_div(right.columns, width), layout in ("rows", "columns")
-    # How rows are shared out changes no bit, so it may depend on the threads.
+    # How rows and columns are shared out changes no bit, so it may depend on the threads.
+    packs, panels, workers = layout in ("rows", "columns"), -(-columns // width), threads()
+    bands = -(-rows // (_PACKING_BAND_ROWS if packs else _BAND_ROWS))
+    together = even_part(panels, min(_PITCH // width, count * bands * panels // (_TASKS_FOR_A_THREAD * workers)) or 1)
+    strips = count * -(-panels // together)
     bands = max(
-        ceil_div(rows, MOST_ROWS_TO_PACK_IN_TASKS if packs else _BLOCK_ROWS),
-        min(ceil_div(8 * threads(), strips), rows // (2 * ROW_MULTIPLE)),
+        bands,
+        min(-(-_TASKS_FOR_A_THREAD * workers // strips), rows // (2 * ROW_MULTIPLE)),
+        min(-(-2 * workers // strips), rows // TILE_ROWS),
     )
-    block_rows = round_up(ceil_div(rows, bands), ROW_MULTIPLE)
-    block_terms = _SHORT_BLOCK if layout == "rows" and rows <= _SHORT_BLOCK else _BLOCK_TERMS
-    cut = _Cut(rows, terms, block_rows, even_part(terms, block_terms), width)
-    # The sums with a spare row, and then either a packed block or two lists of rows.
-    scratch = (block_rows + 1) * SUMS_PITCH + (cut.block_terms * width if packs else 4 * block_rows + 4)
-    _multiply(
-        Tasks(strips * ceil_div(rows, block_rows), work, scratch), left, right, cut, sink, layout=layout, finish=finish
-    )
+    band_rows, block_terms = round_up(-(-rows // bands), TILE_ROWS if width > LANES else 8), even_part(terms, BLOCK_TERMS)
+    in_steps = layout == "rows" and rows <= _SHORT_STEP < block_terms
+    # The sums with a spare row, once or twice, and then either a block of a panel or two lists of rows.
+    scratch = (band_rows + 1) * (_PITCH * (1 + in_steps) + 4) + block_terms * width * (packs or layout == "bytes")
+    tasks = Tasks(strips * -(-rows // band_rows), count * rows * terms * columns // 4 + terms * columns, scratch)
+    cut = _Cut(rows, terms, band_rows, block_terms, width, together * width)
+    _multiply(tasks, left, right, cut, sink, layout=layout, in_steps=in_steps, finish=finish)
 
 
 @NativeKernel
-def _multiply(task: Task, left: Left, right: Right, cut: _Cut, sink: Sink, *, layout: str, finish: Finish) -> None:
-    """A task is a band of rows times one panel. Neighbouring tasks share their rows."""
-    width, strips = cut.panel_width, ceil_div(right.columns, cut.panel_width)
-    matrix, band, strip = unravel(task.number, [ceil_div(cut.rows, cut.block_rows), strips])
-    top, first_column = band * cut.block_rows, strip * width
-    row_count, columns = smaller(cut.rows - top, cut.block_rows), smaller(right.columns - first_column, width)
-    sums, spare = task.scratch, task.scratch + (cut.block_rows + 1) * SUMS_PITCH
-    source = right.data + right.matrices[matrix]
+def _multiply(
+    task: Task, left: Left, right: Right, cut: _Cut, sink: Sink, *, layout: str, in_steps: bool, finish: Finish
+) -> None:
+    """Neighbouring tasks share their rows. If `in_steps`, a block is packed and multiplied a few terms at a time."""
+    matrix, band, strip = unravel(
+        task.number, [ceil_div(cut.rows, cut.band_rows), ceil_div(right.columns, cut.strip_width)]
+    )
+    top, start, width = band * cut.band_rows, strip * cut.strip_width, cut.panel_width
+    row_count, stop = smaller(cut.rows - top, cut.band_rows), smaller(start + cut.strip_width, right.columns)
+    area, sums = (cut.band_rows + 1) * _PITCH, Pointer(left.data.dtype, task.scratch.name)
+    running = sums + area if in_steps else sums
+    left = left._replace(data=left.data + entry(left.matrices, matrix))
+    offset = entry(right.matrices, matrix)
+    if layout == "bytes" and right.pitch is not None:
+        right = right._replace(pitch=right.pitch + offset // (cut.terms * round_up(right.columns, width)) * right.columns)
+    reader = Reader(right._replace(data=right.data + offset), cut.terms, width, running + area)
 
-    def panel_for(k: Value, terms: Value, is_last: Value) -> Panel:
+    def multiply_panels(k: Value, terms: Value, rows: _Band, is_first: Value) -> None:
+        rest, is_last = left.from_term(k), (k + terms).equals(cut.terms)
         # After its last block, a task fetches for the next task.
-        next_k, next_strip = select(is_last, 0, k + terms), (strip + select(is_last, 1, 0)) % strips
-        if layout == "shifted":
-            shifts, here, ahead = right.pitch + k, source + first_column, source + (strip + 1) * width
-            return Panel(lambda k: here + shifts[k], lambda k, share: ahead + share * CACHE_LINE + shifts[k])
-        if layout == "packed":  # fetched in the order in which it lies, which memory delivers fastest
-            packed = source + (strip * cut.terms + k) * width
-            following = source + (next_strip * cut.terms + next_k) * width
-            return Panel(
-                lambda k: packed + k * width, lambda k, share: following + share * terms * CACHE_LINE + k * CACHE_LINE
-            )
-        panel, upcoming, pitch = spare, spare, width
-        _clear_last_vector(panel, width, terms, columns)
-        if layout == "rows":
-            copy_rows(panel, width, source + (k * right.pitch + first_column), right.pitch, terms, columns)
-            upcoming, pitch = source + (next_k * right.pitch + next_strip * width), right.pitch
+        after = Corner(select(is_last, 0, k + terms), select(is_last, select(stop < right.columns, stop, 0), start))
+        for column in loop(start, stop, width):
+
+            def before_row(row: Value, columns: int, column: Value = column) -> None:
+                with when(is_last):
+                    prefetch_row(sink, finish, matrix, top + row, column, columns)
+
+            has_more = column + width < stop
+            following = Corner(select(has_more, k, after.k), select(has_more, column + width, after.column))
+            panel = reader.panel(layout, Corner(k, column), following, terms, rows.number)
+            placed = rows.at(rest.data, running + (column - start))
+            block = Block(placed, terms, panel, rest.term, is_first, in_steps, before_row)
+            multiply_block(block, ceil_div(smaller(stop - column, width), LANES))
+
+    for k, terms, rows, is_first in _blocks(left, cut, top, row_count, sums, reader.spare):
+        if in_steps:
+            for step, count in pieces(k, k + terms, _SHORT_STEP):
+                multiply_panels(step, count, rows, step.equals(k))
+            few_rows.add_block(sums, running, row_count, _PITCH, stop - start, is_first)
         else:
-            copy_transposed(panel, width, source + (first_column * right.pitch + k), right.pitch, columns, terms)
-        return Panel(lambda k: panel + k * width, lambda k, share: upcoming + share * CACHE_LINE + k * pitch)
+            multiply_panels(k, terms, rows, is_first)
+    store_sums(sink, finish, sums, _PITCH, matrix, (top, row_count), (start, stop - start))
 
-    for k, terms, rows, is_first in _blocks(left, cut, top, row_count, sums, spare):
-        is_last = (k + terms).equals(cut.terms)
 
-        def before_row(row: Value, columns: int, is_last: Value = is_last) -> None:
-            with when(is_last):
-                prefetch_row(sink, finish, matrix, top + row, first_column, columns)
+class _Band(NamedTuple):
+    """`number` entries of the table `offsets`, from `first` on. `places` says where their sums lie, if not in order."""
 
-        rest, panel = left.from_term(k), panel_for(k, terms, is_last)
-        data = rest.data + left.matrices[matrix]
-        multiply_block(Block(data, rows, rest.term, terms, panel, is_first, before_row), ceil_div(columns, LANES))
-    store_sums(sink, finish, sums, SUMS_PITCH, matrix, (top, row_count), (first_column, columns))
+    offsets: Any
+    first: Value
+    number: Value
+    places: Pointer | None = None
+
+    def at(self, data: Pointer, sums: Pointer) -> Rows:
+        return Rows(
+            lambda row: data + entry(self.offsets, self.first + row),
+            self.number,
+            lambda row: sums + (row * _PITCH if self.places is None else self.places[row]),
+        )
 
 
 def _blocks(
     left: Left, cut: _Cut, top: Value, row_count: Value, sums: Pointer, spare: Pointer
-) -> Iterator[tuple[Value, Value, Rows, Value]]:
+) -> Iterator[tuple[Value, Value, _Band, Value]]:
     """For each block of terms: the first, their number, the rows that have them, and whether sums start afresh."""
     if left.present is None:
         for k, terms in pieces(0, cut.terms, cut.block_terms):
-            yield k, terms, Rows(left.rows + top, row_count, lambda row: sums + row * SUMS_PITCH), k.equals(0)
+            yield k, terms, _Band(left.rows, top, row_count), k.equals(0)
         return
-    clear(sums, (row_count + 1) * SUMS_PITCH)
+    clear(sums, (row_count + 1) * _PITCH)
     starts = Pointer("int64", spare.name)
-    places = starts + (cut.block_rows + 1)
+    places = starts + (cut.band_rows + 1)
     for bit in loop(cut.terms // left.run + 1):
         listed = Variable(0)
         for row in loop(row_count):
-            starts[listed.value], places[listed.value] = left.rows[top + row], row * SUMS_PITCH
+            starts[listed.value], places[listed.value] = left.rows[top + row], row * _PITCH
             listed.value += (left.present[top + row] >> bit) & 1
-        places[listed.value] = row_count * SUMS_PITCH
+        places[listed.value] = row_count * _PITCH
         start, stop = larger(bit - 1, 0) * left.run, select(bit.equals(0), cut.terms, bit * left.run)
-        for k, terms in pieces(start, stop, cut.block_terms):
-            yield k, terms, Rows(starts, listed.value, lambda row: sums + places[row]), constant(0, "bool")
-
-
-def _clear_last_vector(panel: Pointer, width: Value, terms: Value, columns: Value) -> None:
-    """Lanes past the last column are never stored, but stale subnormals in them would be slow."""
-    with when((columns % LANES).differs(0)):
-        for k in loop(terms):
-            panel.store(k * width + columns // LANES * LANES, constant(0, "float32", LANES))
+        for k, terms in pieces(start, select(listed.value > 0, stop, start), cut.block_terms):
+            yield k, terms, _Band(starts, constant(0), listed.value, places), constant(0, "bool")

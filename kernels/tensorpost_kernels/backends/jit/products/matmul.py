@@ -11,55 +11,73 @@ from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.operators import products
 from tensorpost_kernels.runtime.machine import threads
 from tensorpost_tensors.dims import Spec, size, sizes
-from tensorpost_tensors.dtypes import Array
+from tensorpost_tensors.dtypes import NUMPY, Array
 
 from ..backend import SINGLES, is_empty, too_small
 from ..groups import Group, Packing, Values, call_kernel, group_kernel
 from ..runtime.copying import contiguous
+from ..runtime.launch import round_up
 from ..runtime.tape import empty
 from .epilogue import Epilogue, Sink
 from .gemm import SCRATCH_BYTES_PER_THREAD, multiply
+from .microkernel import MOST_VECTORS
 from .operands import Left, Right
 
-
-def _laid_out_bytes(spec: Spec) -> int:
-    """An operand widened, with either of its last two axes filled up to whole vectors, and its tables."""
-    count, narrowest = size(spec.size), min(sizes(spec.shape[-2:]) if spec.ndim > 1 else [1])
-    return 4 * count + (4 * LANES + 16) * count // max(narrowest, 1)
+_WIDEST_PANEL = MOST_VECTORS * LANES
 
 
-def _scratch(call: Call) -> int:
-    """Each operand copied and laid out."""
-    operands = sum(4 * size(spec.size) + _laid_out_bytes(spec) for spec in call.inputs.values())
-    return threads() * SCRATCH_BYTES_PER_THREAD + operands
+def packed_bytes(spec: Spec) -> int:
+    """An operand with either of its last two axes filled up to whole panels."""
+    shape = sizes(spec.shape) if len(spec.shape) > 1 else (size(spec.size), 1)
+    rows, columns = shape[-2:]
+    area = max(rows * round_up(columns, _WIDEST_PANEL), columns * round_up(rows, _WIDEST_PANEL))
+    return int(math.prod(shape[:-2]) * area * NUMPY[spec.dtype].itemsize)
 
 
-def _packing(spec: Spec, call: Call) -> Packing:
-    return Packing(_laid_out_bytes(spec), 4 * size(spec.size) + _laid_out_bytes(spec))
+def product_scratch(call: Call) -> int:
+    """Each operand copied, and then widened or packed, and the tables of a batch that broadcasts."""
+    operands = sum([8 * math.prod(sizes(spec.shape)) for spec in call.inputs.values()])
+    return threads() * SCRATCH_BYTES_PER_THREAD + operands + sum(map(packed_bytes, _right_operands(call))) + (
+        16 * math.prod(sizes(call.results[0].shape[:-2]))
+    )
 
 
-def _declines(call: Call) -> str | None:
+def _right_operands(call: Call) -> list[Spec]:
+    ports = ("y", "out_grad") if "out_grad" in call.inputs else ("y", "w")
+    return [call.inputs[port] for port in ports if port in call.inputs]
+
+
+def packing(spec: Spec, call: Call) -> Packing:
+    kept = packed_bytes(spec)
+    return Packing(kept, kept + 8 * math.prod(sizes(spec.shape)))
+
+
+def declines(call: Call) -> str | None:
     [first, *_] = call.outputs.values()
     return is_empty(call) or ("it gives no 0-d result" if first.ndim == 0 else None)
 
 
-_OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": _declines, "declines_auto": too_small, "scratch": _scratch}
+_OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": declines, "declines_auto": too_small, "scratch": product_scratch}
+
+
+def multiply_stacks(left: Array, right: Right, right_batch: tuple[int, ...], epilogue: Epilogue) -> Values:
+    """`left` is in C order. Its leading axes broadcast with those that the right matrices had."""
+    picks = None
+    if right.matrices.number == 1:  # then all left matrices are one tall one
+        left = left.reshape(-1, left.shape[-1])
+    elif left.shape[:-2] != right_batch:
+        grids = (np.arange(math.prod(batch)).reshape(batch) for batch in (left.shape[:-2], right_batch))
+        picks, right_picks = (grid.flatten() for grid in np.broadcast_arrays(*grids))
+        right = right.picked(right_picks)
+    sink = Sink(epilogue.targets, right.columns, left.shape[-2] * right.columns, 0, epilogue.operands)
+    multiply(Left.of(left, picks), right, sink, epilogue.finish)
+    return epilogue.outputs
 
 
 def _build_product(left: Array, right: Array, epilogue: Epilogue) -> Values:
-    """The operands' leading axes broadcast together."""
-    left, (*right_batch, terms, columns) = contiguous(left, "float32"), right.shape
-    matrices = right.reshape(math.prod(right_batch), terms, columns)
-    if len(matrices) == 1:  # then all left matrices are one tall one
-        left, right_batch = left.reshape(-1, terms), []
-    operands = Left.of(left), Right.of(matrices, left.shape[-2])
-    if list(left.shape[:-2]) != right_batch:
-        grids = (np.arange(math.prod(batch)).reshape(batch) for batch in (left.shape[:-2], right_batch))
-        left_picks, right_picks = (grid.flatten() for grid in np.broadcast_arrays(*grids))
-        operands = Left.of(left, left_picks), operands[1].picked(right_picks)
-    sink = Sink(tuple(epilogue.outputs.values()), columns, left.shape[-2] * columns, operands=epilogue.operands)
-    multiply(*operands, sink, epilogue.finish)
-    return epilogue.outputs
+    matrices = right.reshape(-1, *right.shape[-2:])
+    rows = left.size // left.shape[-1] if len(matrices) == 1 else left.shape[-2]
+    return multiply_stacks(contiguous(left, "float32"), Right.of(matrices, rows), right.shape[:-2], epilogue)
 
 
 def _flattened(array: Array, row_axes: int) -> Array:
@@ -72,7 +90,7 @@ def _columns_are_last_axis(call: Call) -> bool:
     return bool(call.inputs["y"].ndim == row_axes + 1 > 1)
 
 
-@group_kernel(products.matmul, takes_followers=_columns_are_last_axis, packs={"y": _packing}, **_OPTIONS)
+@group_kernel(products.matmul, takes_followers=_columns_are_last_axis, packs={"y": packing}, **_OPTIONS)
 def _build_matmul(group: Group, values: Values) -> Values:
     inputs, attrs = group.inputs(values), group.call.attrs
     x, y = inputs["x"], contiguous(inputs["y"])
@@ -81,14 +99,14 @@ def _build_matmul(group: Group, values: Values) -> Values:
     return _build_product(left, right, Epilogue(group, values))
 
 
-@group_kernel(products.matmul_with_flatten, takes_followers=_columns_are_last_axis, packs={"y": _packing}, **_OPTIONS)
+@group_kernel(products.matmul_with_flatten, takes_followers=_columns_are_last_axis, packs={"y": packing}, **_OPTIONS)
 def _build_flattened(group: Group, values: Values) -> Values:
     inputs, attrs = group.inputs(values), group.call.attrs
     left, right = (_flattened(inputs[port], attrs[f"{port}_num_col_dims"]) for port in ("x", "y"))
     return _build_product(left, right, Epilogue(group, values))
 
 
-@group_kernel(products.fc, packs={"w": _packing}, **_OPTIONS)
+@group_kernel(products.fc, packs={"w": packing}, **_OPTIONS)
 def _build_fc(group: Group, values: Values) -> Values:
     inputs, attrs = group.inputs(values), group.call.attrs
     used = slice(-products.WEIGHT_PADDING if attrs["padding_weights"] else None)

@@ -1,0 +1,243 @@
+"""`attention` as one kernel, which holds the scores of only a few queries and a block of keys at a time.
+
+Each block of keys gives a query a *share*: the values weighted by `exp(score - top)`, the top score, and the sum of the
+weights. Shares are merged in the order of their blocks. Blocks always start at multiples of their size, and a hidden
+key adds an exact zero. So a query's bits depend neither on other queries, nor on padding, nor on how tasks are cut.
+"""
+
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tensorpost_kernels.codegen.ir import Value, larger, loop, pieces, select, smaller, unravel, when
+from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES, Pointer, copy_rows
+from tensorpost_kernels.core.binding import Call
+from tensorpost_kernels.operators.attention import attention
+from tensorpost_kernels.operators.attention_blocks import require_key_lengths
+from tensorpost_kernels.runtime.machine import threads
+from tensorpost_tensors.dims import size, sizes
+from tensorpost_tensors.dtypes import INTEGERS, Array
+
+from ..backend import SINGLES, is_empty, too_small
+from ..groups import call_kernel
+from ..rows.running import WIDE
+from ..runtime.copying import contiguous
+from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div, round_up
+from ..runtime.tape import empty
+from .attention_rows import Scores, Share, weigh
+from .microkernel import MOST_VECTORS, ROW_MULTIPLE, TILE_ROWS, Block, Panel, Rows, multiply_block
+from .panels import pack_columns, pack_rows
+
+_KEYS = 256
+_WIDTH = MOST_VECTORS * LANES  # of a panel
+_SCORES_PITCH = _KEYS + WIDE + CACHE_LINE  # a row is written in whole vectors from any key on
+_BAND_ROWS = 10 * ROW_MULTIPLE
+_FEW_ROWS = 16  # with no more for each head of keys, the blocks of keys may go to different tasks
+
+
+class _Tensor(NamedTuple):
+    """An array, and how far a step along its batch, its heads and its tokens moves in it."""
+
+    data: Any
+    item: Any
+    head: Any
+    token: Any
+
+    @classmethod
+    def of(cls, array: Array) -> "_Tensor":
+        """A size of 1 broadcasts. The array is copied only if its last axis has gaps."""
+        if array.ndim and array.strides[-1] != array.itemsize:
+            array = contiguous(array)
+        steps = [stride // array.itemsize * (dim > 1) for dim, stride in zip(array.shape, array.strides, strict=True)]
+        return cls(array, *[0, 0, 0, 0, *steps][-4:-1])
+
+    def at(self, item: Value, head: Value, token: Value) -> Pointer:
+        return self.data + (item * self.item + head * self.head + token * self.token)  # type: ignore[no-any-return]
+
+
+class _Sizes(NamedTuple):
+    """Each of the `groups` heads of keys has `rows`: for each query, one for each of the `share` heads that use it.
+
+    A task is `band` of those rows, and one of the `parts` into which the keys are split.
+    """
+
+    groups: Any
+    share: Any
+    rows: Any
+    keys: Any
+    head_size: Any
+    value_size: Any
+    band: Any
+    parts: Any
+
+    def place(self, item: Value, group: Value, row: Value) -> tuple[Value, Value, Value]:
+        query, member = unravel(row, [self.share])
+        return item, group * self.share + member, query
+
+
+class _Reach(NamedTuple):
+    """With all keys in use, query `i` sees `i + first` to `i + last`. With fewer, that moves if it `follows` the end."""
+
+    first: Any
+    last: Any
+    follows: Any
+    lengths: Any
+
+
+def _task_scratch(band: int, head_size: int, value_size: int) -> int:
+    shares = (band + ROW_MULTIPLE + 1) * Share.pitch(value_size)
+    blocks = _KEYS * (head_size + round_up(value_size, _WIDTH))
+    return int(shares + blocks + (ROW_MULTIPLE + 1) * _SCORES_PITCH + band * head_size)
+
+
+def _scratch(call: Call) -> int:
+    """Copies of operands with gaps, the shares of split keys, and each thread's own."""
+    (batch, heads, queries, head_size), (_, groups, keys, value_size) = (
+        sizes(call.inputs[port].shape) for port in ("query", "value")
+    )
+    rows = heads // groups * queries
+    shares = batch * groups * rows * ceil_div(keys, _KEYS) * Share.pitch(value_size) * (rows <= _FEW_ROWS)
+    own = _task_scratch(min(round_up(rows, TILE_ROWS), _BAND_ROWS), head_size, value_size) + 2048
+    return int(sum([size(spec.nbytes) for spec in call.tensors]) + 4 * (shares + threads() * own))
+
+
+@call_kernel(
+    attention,
+    dtypes=(*SINGLES, *INTEGERS, "bool"),
+    declines=is_empty,
+    declines_auto=too_small,
+    checks={"key_lengths": lambda call, lengths: require_key_lengths(lengths, size(call.inputs["key"].shape[2]))},
+    scratch=_scratch,
+)
+def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    query, key, value, mask, scoring = inputs["query"], inputs["key"], inputs["value"], inputs.get("mask"), call.attrs["scoring"]
+    (batch, heads, queries, head_size), (_, groups, keys, value_size) = query.shape, value.shape
+    rows, matrices, wanted = heads // groups * queries, batch * groups, 8 * threads()
+    bands = max(ceil_div(rows, _BAND_ROWS), min(ceil_div(wanted, matrices), rows // ROW_MULTIPLE))
+    band = round_up(ceil_div(rows, bands), TILE_ROWS)
+    parts = ceil_div(keys, _KEYS) if rows <= _FEW_ROWS and matrices < wanted else 1
+    outputs: dict[str, Array] = {}
+    if "out" in call.outputs:  # heads lie side by side, as the next product wants them
+        outputs["out"] = empty((batch, queries, heads, value_size), call.outputs["out"].dtype).swapaxes(1, 2)
+    if "lse" in call.outputs:
+        outputs["lse"] = empty((batch, heads, queries))
+    results = (
+        _Tensor.of(outputs["out"]) if "out" in outputs else None,
+        _Tensor(outputs["lse"], heads * queries, queries, 1) if "lse" in outputs else None,
+    )
+    lengths = contiguous(inputs["key_lengths"], "int64") if "key_lengths" in inputs else None
+    reach = _Reach(*scoring.reach(queries, keys), int(scoring.causal == "bottom_right"), lengths)
+    cut = _Sizes(groups, heads // groups, rows, keys, head_size, value_size, band, parts)
+    shares = empty((matrices, parts, rows, Share.pitch(value_size))) if parts > 1 else None
+    work = matrices * (rows + 16) * keys * (head_size + value_size + 32) // 4
+    _attend(
+        Tasks(matrices * ceil_div(rows, band) * parts, work, _task_scratch(band, head_size, value_size)),
+        (_Tensor.of(query), _Tensor.of(key), _Tensor.of(value), None if mask is None else _Tensor.of(mask)),
+        cut,
+        reach,
+        (float(scoring.factor(head_size)), float(scoring.softcap) or None),
+        results,
+        shares,
+        masks_keys=mask is not None and mask.shape[-1:] == (keys,),
+    )
+    if shares is not None:
+        _merge(Tasks(matrices, shares.size), shares, cut, results)
+    return outputs
+
+
+@NativeKernel
+def _attend(
+    task: Task,
+    operands: tuple[_Tensor, _Tensor, _Tensor, _Tensor | None],
+    cut: _Sizes,
+    reach: _Reach,
+    factors: tuple[Value, Value | None],
+    results: tuple[_Tensor | None, _Tensor | None],
+    shares: Pointer | None,
+    *,
+    masks_keys: bool,
+) -> None:
+    (query, key, value, mask), head_size, value_size = operands, cut.head_size, cut.value_size
+    item, group, band, part = unravel(task.number, [cut.groups, ceil_div(cut.rows, cut.band), cut.parts])
+    top, pitch = band * cut.band, Share.pitch(value_size)
+    row_count = smaller(cut.rows - top, cut.band)
+    keys = task.scratch
+    values = keys + _KEYS * head_size
+    scores = values + _KEYS * round_up(value_size, _WIDTH)
+    fresh = scores + (ROW_MULTIPLE + 1) * _SCORES_PITCH
+    merged = fresh + (ROW_MULTIPLE + 1) * pitch
+    queries = merged + cut.band * pitch
+    if shares is not None:
+        merged = shares + task.number * cut.rows * pitch
+    # A length that is out of range is refused afterwards, and must do no harm till then.
+    length = cut.keys if reach.lengths is None else smaller(larger(reach.lengths[item], 0), cut.keys)
+    shift = (length - cut.keys) * reach.follows
+
+    def seen(first_row: Value, last_row: Value, start: Any, stop: Any) -> tuple[Value, Value]:
+        """The keys within a range that any of these rows of the band sees."""
+        low = smaller(larger((top + first_row) // cut.share + shift + reach.first, start), stop)
+        return low, larger(smaller((top + last_row) // cut.share + shift + reach.last + 1, stop), low)
+
+    for row in loop(row_count):
+        copy_rows(queries + row * head_size, 0, query.at(*cut.place(item, group, top + row)), 0, 1, head_size)
+        Share(merged + row * pitch, value_size).clear()
+    own = (0, length) if shares is None else (part * _KEYS, larger(smaller((part + 1) * _KEYS, length), part * _KEYS))
+    low, high = seen(row_count * 0, row_count - 1, *own)
+    for block, count in pieces(select(low < high, low // _KEYS * _KEYS, high), high, _KEYS):
+        key_rows, value_rows = key.at(item, group, block), value.at(item, group, block)
+        for first, columns in pieces(0, count, _WIDTH):
+            pack_columns(keys + first * head_size, _WIDTH, key_rows + first * key.token, key.token, head_size, columns)
+        for first, columns in pieces(0, value_size, _WIDTH):
+            pack_rows(values + first * _KEYS, _WIDTH, value_rows + first, value.token, count, columns)
+        for upper, height in pieces(0, row_count, ROW_MULTIPLE):
+            begin, end = seen(upper, upper + height - 1, block, block + count)
+            with when(begin < end):
+                used = end - block
+                left = _Matrix(queries + upper * head_size, head_size)
+                _multiply(left, height, head_size, keys, head_size, used, _Matrix(scores, _SCORES_PITCH))
+                for row in loop(height):
+                    line = None if mask is None else mask.at(*cut.place(item, group, top + upper + row))
+                    line = line + block if line is not None and masks_keys else line
+                    span = [edge - block for edge in seen(upper + row, upper + row, block, end)]
+                    found = Scores(scores + row * _SCORES_PITCH, span[0], span[1], used)
+                    weigh(found, *factors, line, masks_keys, Share(fresh + row * pitch, value_size))
+                weights = _Matrix(scores, _SCORES_PITCH)
+                _multiply(weights, height, used, values, _KEYS, value_size, _Matrix(fresh, pitch))
+                for row in loop(height):
+                    Share(merged + (upper + row) * pitch, value_size).take(Share(fresh + row * pitch, value_size))
+    if shares is None:
+        for row in loop(row_count):
+            _finish(Share(merged + row * pitch, value_size), results, cut.place(item, group, top + row))
+
+
+class _Matrix(NamedTuple):
+    start: Pointer
+    pitch: Any
+
+    def row(self, number: Value) -> Pointer:
+        return self.start + number * self.pitch
+
+
+def _multiply(left: _Matrix, rows: Value, terms: Value, panels: Pointer, depth: Any, columns: Value, out: _Matrix) -> None:
+    """Each of the `panels` has room for `depth` terms."""
+    for first, width in pieces(0, columns, _WIDTH):
+        panel, sums = _Matrix(panels + first * depth, _WIDTH), _Matrix(out.start + first, out.pitch)
+        multiply_block(Block(Rows(left.row, rows, sums.row), terms, Panel(panel.row)), ceil_div(width, LANES))
+
+
+@NativeKernel
+def _merge(task: Task, shares: Pointer, cut: _Sizes, results: tuple[_Tensor | None, _Tensor | None]) -> None:
+    item, group = unravel(task.number, [cut.groups])
+
+    def share(part: Any, row: Value) -> Share:
+        number = (task.number * cut.parts + part) * cut.rows + row
+        return Share(shares + number * Share.pitch(cut.value_size), cut.value_size)
+
+    for row in loop(cut.rows):
+        for part in loop(1, cut.parts):
+            share(0, row).take(share(part, row))
+        _finish(share(0, row), results, cut.place(item, group, row))
+
+
+def _finish(share: Share, results: tuple[_Tensor | None, _Tensor | None], place: tuple[Value, Value, Value]) -> None:
+    share.finish(*(None if result is None else result.at(*place) for result in results))
