@@ -148,7 +148,9 @@ def _power_of_two_less_one(rest: Value) -> Value:
 
 def flushed_exp(x: Value) -> Value:
     """`exp(x)` for `x <= 0`, or 0 where that would be subnormal. It is the quickest, for weights that add up to 1."""
-    scale, rest = _split_power_of_two(larger(-127 * math.log(2), x), 1 / math.log(2))
+    x, rounder = larger(-127 * math.log(2), x), ROUNDER + 127
+    rounded = multiply_add(x, 1 / math.log(2), rounder)
+    scale, rest = (rounded.view("int32") << 23).view("float32"), _fused(x, 1 / math.log(2), rounder - rounded)
     return multiply_add(_power_of_two_less_one(rest), scale, scale)
 
 
