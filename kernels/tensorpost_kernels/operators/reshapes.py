@@ -71,6 +71,7 @@ class Reshape:
         asked = [max(dim, 1) for dim in draw.attrs.get("shape", ())]
         shape = draw.tensor("x", asked[::-1] if "shape" in draw.attrs else draw.dims())
         draw.attr("shape", [-1], list(shape[::-1]), [0, -1], [1, *shape], [-1, *shape[-1:]])
+        draw.attr("allowzero", 0, 1)
 
 
 @dataclass(frozen=True)
@@ -126,8 +127,11 @@ class WithShape(NamedTuple):
 def _forward(name: str, attributes: Any, **example: object) -> tuple[Operator, Operator]:
     example = {"x": [[[1.0, 2, 3], [4, 5, 6]]]} | example
     doc = inspect.cleandoc(attributes.__doc__)
+    # Test vectors vary the attributes after the first only on request, since most kernels have just that one.
+    unusual = [field.name for field in dataclasses.fields(attributes)[1:]]
+    options = {"widen": False, "accuracy": EXACT, "example": example, "narrow_attributes": unusual}
 
-    @operator(name=name, aliases=[f"paddle.{name}"], doc=doc, widen=False, accuracy=EXACT, example=example)
+    @operator(name=name, aliases=[f"paddle.{name}"], doc=doc, **options)
     def first(x: Movable, *, reshaping: attributes) -> Movable:
         return x.reshape(sizes(reshaping.apply(x.shape)))
 
@@ -137,7 +141,7 @@ def _forward(name: str, attributes: Any, **example: object) -> tuple[Operator, O
 
     doc += "\n\nThe second output, `xshape`, is empty and has the shape `[0, *x.shape]`, for the gradient to read."
 
-    @operator(name=f"{name}2", aliases=[f"paddle.{name}2"], doc=doc, widen=False, accuracy=EXACT, example=example)
+    @operator(name=f"{name}2", aliases=[f"paddle.{name}2"], doc=doc, **options)
     def second(x: Movable, *, reshaping: attributes) -> WithShape:
         return WithShape(x.reshape(sizes(reshaping.apply(x.shape))), np.empty((0, *x.shape), x.dtype))
 

@@ -4,6 +4,7 @@ import pytest
 import tensorpost_kernels
 from tensorpost_kernels.codegen.formulas import FORMULAS
 from tensorpost_kernels.core.binding import signatures
+from tensorpost_kernels.core.registry import BUILT_IN
 from tensorpost_tensors.dtypes import ALL, FLOATS, INTEGERS, NUMPY
 from tests import conformance
 
@@ -16,16 +17,22 @@ ATTRS = {
 FULL_SHAPED = {"x", "param", "grad", "out", "out_grad"}
 SHAPES = [(70_001,), (131, 257), (3, 5, 7, 331), (20_011, 3), (2, 1, 40_000), (9, 2, 5, 3, 2)]
 TRANSCENDENTAL = ["sin", "cos", "tanh", "exp", "log", "sigmoid", "silu", "gelu", "erf", "expm1", "log1p"]
+# Each formula of these is one instruction or one call of the C library, so one draw of shapes is enough.
+ONE_CALL = """
+    floor ceil trunc round tan asin acos atan sinh cosh asinh acosh atanh bitwise_and bitwise_or bitwise_xor bitwise_not
+    less_equal greater_equal not_equal is_nan
+""".split()  # noqa: SIM905
 
 
 def broadcastable(random, shape):
     return tuple(dim if random.random() < 0.6 else 1 for dim in shape)[random.integers(len(shape)) :]
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("operator", FORMULAS, ids=lambda operator: operator.name)
-def test_matches_the_reference_on_odd_broadcast_and_strided_inputs(operator, seed):
-    random = np.random.default_rng([seed, *operator.name.encode()])
+@pytest.mark.parametrize(
+    ("op", "seed"), [(each.name, seed) for each in FORMULAS for seed in range(1 if each.name in ONE_CALL else 4)]
+)
+def test_matches_the_reference_on_odd_broadcast_and_strided_inputs(op, seed):
+    operator, random = BUILT_IN[op], np.random.default_rng([seed, *op.encode()])
     taken = [each for each in signatures(operator) if operator.name != "pow" or each["inputs"]["x"] in FLOATS]
     signature, shape = pick(random, taken), pick(random, SHAPES)
     inputs = {}
