@@ -22,7 +22,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 _NOTICE = "<!-- Written by `python -m scripts.generate_docs`. Edit the operator's declaration instead. -->"
 _FAMILIES = {
     "Elementwise": ["arithmetic", "rounding", "integers", "transcendental", "activations", "logic"],
-    "Casts and quantisation": ["casts", "quantization", "linear_quantization"],
+    "Casts and quantisation": ["casts", "quantization", "linear_quantization", "block_quantization"],
     "Products": ["products", "matmul_gradient", "scaled_matmul", "integer_products"],
     "Convolution and pooling": ["conv", "conv_transpose", "pool", "pool_nd"],
     "Reductions, scans and ranking": ["reduce", "scans", "ranking"],

@@ -12,6 +12,7 @@ _BETWEEN = (
 )
 
 _OPERATORS_BY_BOUND = {
+    "be exact": "matmul_integer conv_integer",
     f"be within {_SUM} of its terms": "sum reduce_sum reduce_mean",
     f"be within {_SUM} of its products": """
         matmul matmul_grad matmul_with_flatten matmul_with_flatten_grad fc scaled_matmul conv2d conv2d_grad conv3d

@@ -1,6 +1,7 @@
 """Transcendental functions on vectors.
 
-libm works one number at a time, so float32 gets polynomials of our own, each good to 3 ULP or so. float64 goes to libm.
+libm works one number at a time, so the usual functions of float32 get formulas of our own, each good to a few ULP.
+float64 goes to libm.
 """
 
 import math
