@@ -26,7 +26,7 @@ def warm(
     from rich.console import Console
     from rich.progress import track
 
-    from tensorpost_kernels.backends.jit.runtime.compiler import cache_folder
+    from tensorpost_kernels.codegen.compiler import cache_folder
     from tensorpost_kernels.dispatch.warming import samples
     from tensorpost_tensors.dtypes import read_dtype
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorpost_kernels.codegen.compiler import load
 from tensorpost_kernels.codegen.ir import Value, trace
 from tensorpost_kernels.codegen.vectors import Pointer
 from tensorpost_kernels.runtime.jobs import checkpoint
 from tensorpost_kernels.runtime.machine import threads
 from tensorpost_tensors.dtypes import NAMES, Array
 
-from .compiler import load
 from .pool import MAX_ARGUMENTS
 from .tape import Launch, empty, submit
 

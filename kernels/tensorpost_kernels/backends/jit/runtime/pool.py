@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from tensorpost_kernels.codegen.compiler import load
 from tensorpost_kernels.codegen.ir import (
     Index,
     Value,
@@ -31,8 +32,6 @@ from tensorpost_kernels.codegen.ir import (
 from tensorpost_kernels.codegen.vectors import Pointer
 from tensorpost_kernels.runtime.locks import Lock
 from tensorpost_kernels.runtime.machine import cpu
-
-from .compiler import load
 
 # A mailbox holds one of these, or a job's address: plus TAKEN once the helper works on it. The lock
 # that the helper sleeps on comes next.

@@ -13,7 +13,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import platformdirs
 
-from tensorpost_kernels.runtime.machine import cpu
+from ..runtime.machine import cpu
 
 MAX_CACHED_FILES = 8192
 
