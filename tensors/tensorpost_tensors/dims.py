@@ -64,7 +64,7 @@ Shape = tuple[Dim, ...]
 def product(dims: Iterable[Dim]) -> Dim:
     """The number of elements in a shape."""
     dims = tuple(dims)
-    return 0 if 0 in dims else math.prod(dims)  # type: ignore[arg-type]
+    return 0 if 0 in dims else math.prod(dims)
 
 
 def differ(first: Shape, second: Shape) -> bool:
@@ -101,7 +101,7 @@ class Spec(NamedTuple):
 
     @property
     def size(self) -> Dim:
-        return 0 if 0 in self.shape else math.prod(self.shape)  # type: ignore[arg-type]
+        return 0 if 0 in self.shape else math.prod(self.shape)
 
     @property
     def nbytes(self) -> Dim:

@@ -19,6 +19,8 @@ def native(array: Array, field: str) -> Array:
     if array.dtype not in NAMES:
         if array.dtype == "V2":  # how bfloat16 comes back from an .npy file
             array = array.view(NUMPY["bfloat16"])
+        elif array.itemsize == 1 and array.dtype.names and array.dtype.names[0] in NARROW:
+            array = array.view(array.dtype.names[0])  # as the command line saves it
         elif array.dtype == "V1":
             detail = "this array of single bytes (V1) has lost its dtype, as 8-bit and 4-bit ones do in an .npy file."
             raise InvalidRequest(

@@ -172,6 +172,7 @@ def test_pytorch_tensors_keep_their_narrow_dtype():
 
 def test_arrays_that_an_npy_file_left_without_a_dtype():
     assert read_tensor(np.array([1.5], NUMPY["bfloat16"]).view("V2"), "x").tolist() == [1.5]
+    assert read_tensor(np.array([0x38], np.uint8).view([("float8_e4m3fn", "u1")]), "x").tolist() == [1]
     with pytest.raises(InvalidRequest, match="has lost its dtype"):
         read_tensor(np.zeros(2, "V1"), "x")
 
