@@ -1,6 +1,7 @@
 """Stored programs: versions, profiles, sequences and ONNX files."""
 
 import asyncio
+import resource
 
 import httpx
 import numpy as np
@@ -142,6 +143,20 @@ def test_an_onnx_file_is_put_whole_or_in_pieces(small_url, tmp_path, name, capsy
     assert "#" * 30 in capsys.readouterr().err and client.list_tensors() == []
 
 
+def test_a_model_may_have_more_data_files_than_a_process_may_hold_open(server_url, tmp_path, name):
+    graph = "dense (float[1] x0) => (float[1] x300) {" + " ".join(f"x{n + 1} = Add(x{n}, w{n})" for n in range(300))
+    model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 17]>' + graph + "}")
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.float32([1]), f"w{n}") for n in range(300))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=0)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))  # as on macOS
+    try:
+        Client(server_url).put_program(name, tmp_path / "m.onnx")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert Client(server_url).run_program(name, {"x0": [1]}, "numpy")["x300"].tolist() == [301]
+
+
 def test_a_model_is_put_from_links_as_in_hugging_faces_cache(connect, small_url, tmp_path, name):
     (blobs := tmp_path / "blobs").mkdir()
     (snapshot := tmp_path / "snapshots/main/onnx").mkdir(parents=True)
@@ -162,6 +177,7 @@ def test_a_file_that_cannot_be_served_is_explained_and_leaves_nothing(small_url,
         (whole.replace(b"Add", b"Odd"), "Odd"),
         (whole[:-9], "cut"),
         (b"", "empty"),
+        (b"\x08\x08\x12" + bytes(100_000), "damaged"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         (b"PK\x03\x04archive/data.pkl" + bytes(100_000), "PyTorch checkpoint"),
     ]:

@@ -71,7 +71,7 @@ def attribute(value: Any) -> Any:
 def program(document: object) -> dict[str, Any]:
     """A program with its constants, which may be any array-like, ready for the codec."""
     if not isinstance(document, Mapping):
-        hint = " Call its build() first." if hasattr(document, "build") else ""
+        hint = " Call its build() first." if hasattr(document, "build") else " An ONNX model is put by its path."
         raise InvalidRequest(f"expected a program's document, but got {quote(document)}.{hint}", "program")
     return {
         key: tensors(part, key) if str(key).lower() == "constants" else attribute(part)

@@ -1,10 +1,12 @@
 """Storing and running programs, whether built by hand or read from ONNX files."""
 
+import itertools
 import os
 import secrets
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tensorpost_tensors.dtypes import Array
@@ -14,7 +16,7 @@ from .. import _documents as documents
 from .. import _replies as replies
 from .._documents import TensorLike
 from .._fan_out import FanOut
-from .._onnx_files import read_model
+from .._onnx_files import data_files, read_pieces
 from .._progress import Progress
 from .._replies import Outputs, Results, decode
 from .._steps import Steps, performed, send
@@ -49,7 +51,7 @@ class ProgramCalls(TensorCalls):
         path = with_query(stored_path("programs", name), batch=batch, warm=_sizes_text(warm))
         put = partial(self._change_program, "PUT", path, conditions(if_match, if_none_match))
         if isinstance(program, str | os.PathLike):
-            return self._put_model(program, put, progress)
+            return self._put_model(Path(program), put, progress)
         return put(documents.program(program))
 
     @performed
@@ -140,37 +142,36 @@ class ProgramCalls(TensorCalls):
             warnings.warn(warning, stacklevel=1)
         return reply
 
-    def _put_model(
-        self, path: str | os.PathLike[str], put: Callable[[Document], Steps[Document]], progress: bool
-    ) -> Steps[Document]:
+    def _put_model(self, model: Path, put: Callable[[Document], Steps[Document]], progress: bool) -> Steps[Document]:
         """A model too large for one modest request waits in the store, in pieces, until all of it is there."""
-        model, external = read_model(path)
+        external = data_files(model)
+        total = sum(file.stat().st_size for file in [model, *external.values()])
         limits = (yield from self._document("GET", "/v1/runtime"))["limits"]
         size = min(_PIECE_BYTES, limits["max_body"] // 2)
-        total = model.size + sum(data.size for data in external.values())
-        if total <= size:
-            with Progress(total, "MiB", shown=progress, scale=2**20) as bar:
-                reply = yield from put({"onnx": model, "external": {name: [data] for name, data in external.items()}})
-                bar.advance(total)
-            return reply
+        prefix, numbers = f"upload-{secrets.token_hex(8)}." if total > size else None, itertools.count()
 
-        prefix = f"upload-{secrets.token_hex(8)}."
-        pieces: dict[str, Array] = {}
+        def pieces(file: Path) -> Steps[list[Array | Ref]]:
+            sent: list[Array | Ref] = []
+            for piece in read_pieces(file, size):
+                sent.append((yield from self._put_tensor(f"{prefix}{next(numbers)}", piece)) if prefix else piece)
+                bar.advance(piece.size)
+            return sent
 
-        def split(data: Array) -> list[Ref]:
-            starts = {f"{prefix}{len(pieces) + n}": start for n, start in enumerate(range(0, data.size, size))}
-            pieces.update({name: data[start : start + size] for name, start in starts.items()})
-            return [Ref(name) for name in starts]
-
-        body = {"onnx": split(model), "external": {name: split(data) for name, data in external.items()}}
         try:
-            yield from self._put_all(pieces, progress)
+            with Progress(total, "MiB", shown=progress, scale=2**20) as bar:
+                body: Document = {"onnx": (yield from pieces(model)), "external": {}}
+                for location, file in external.items():
+                    body["external"][location] = yield from pieces(file)
             return (yield from put(body))
         finally:
-            try:  # no other call has these names, so this one is safe to repeat
-                yield from send(Request("DELETE", with_query("/v1/tensors", prefix=prefix)), min(self.retries, 3))
-            except TensorpostError as error:
-                warnings.warn(f"the stored tensors {prefix}* are left over. Delete them. ({error})", stacklevel=1)
+            if prefix:
+                yield from self._remove_pieces(prefix)
+
+    def _remove_pieces(self, prefix: str) -> Steps[None]:
+        try:  # no other call has these names, so this one is safe to repeat
+            yield from send(Request("DELETE", with_query("/v1/tensors", prefix=prefix)), min(self.retries, 3))
+        except TensorpostError as error:
+            warnings.warn(f"the stored tensors {prefix}* are left over. Delete them. ({error})", stacklevel=1)
 
 
 def _sizes_text(warm: Sizes) -> str | None:

@@ -1,11 +1,9 @@
 """The server's store of tensors."""
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
 from tensorpost_tensors.codecs.safetensors_file import read_safetensors
-from tensorpost_tensors.dtypes import Array
 from tensorpost_tensors.errors import InvalidRequest
 from tensorpost_tensors.stored_names import legal_names
 
@@ -58,10 +56,17 @@ class TensorCalls(Calls):
 
         A name that the store cannot take is mended. The whole file is checked before anything is sent.
         """
-        tensors = read_safetensors(path)
-        names = legal_names(tensors, prefix)
-        refs = yield from self._put_all({names[key]: array for key, array in tensors.items()}, progress)
-        return {key: refs[name] for key, name in names.items()}
+        tensors = dict(read_safetensors(path))
+        names, refs = legal_names(tensors, prefix), {}
+        with Progress(sum(array.nbytes for array in tensors.values()), "MiB", shown=progress, scale=2**20) as bar:
+            for key, array in tensors.items():
+                try:
+                    refs[key] = yield from self._put_tensor(names[key], array)
+                except Exception as error:
+                    error.add_note(f"{len(refs)} of {len(names)} tensors were stored before {names[key]!r} failed.")
+                    raise
+                bar.advance(array.nbytes)
+        return refs
 
     def _put_tensor(self, name: str, tensor: TensorLike, headers: Headers = ()) -> Steps[Ref]:
         if tensor is None:
@@ -69,18 +74,6 @@ class TensorCalls(Calls):
         path, body = stored_path("tensors", name), documents.tensor(tensor, "tensor")
         reply = yield from self._send("PUT", path, body, stores=True, headers=headers)
         return _ref(decode(reply, dict), reply.etag.removeprefix("W/").strip('"') or None)
-
-    def _put_all(self, arrays: Mapping[str, Array], progress: bool) -> Steps[dict[str, Ref]]:
-        refs: dict[str, Ref] = {}
-        with Progress(sum(array.nbytes for array in arrays.values()), "MiB", shown=progress, scale=2**20) as bar:
-            for name, array in arrays.items():
-                try:
-                    refs[name] = yield from self._put_tensor(name, array)
-                except Exception as error:
-                    error.add_note(f"{len(refs)} of {len(arrays)} tensors were stored before {name!r} failed.")
-                    raise
-                bar.advance(array.nbytes)
-        return refs
 
 
 def _ref(entry: Document, version: str | None = None) -> Ref:

@@ -17,8 +17,7 @@ Reading = Generator[memoryview, int, T]
 _SCRATCH_BYTES = 16 * 1024
 _MAX_LINE_BYTES = 64 * 1024
 _STATUS = re.compile(rb"HTTP/1\.([01]) (\d\d\d)").match
-_HEADERS = re.compile(rb"\r\n(content-length|transfer-encoding|connection|retry-after|etag):[ \t]*([^\r]*)").findall
-_ETAG = re.compile(rb"(?i)\r\netag:[ \t]*([^\r]*)").search  # unlike the others, it must keep its case
+_HEADERS = re.compile(rb"(?i)\r\n(content-length|transfer-encoding|connection|retry-after|etag):[ \t]*([^\r]*)").findall
 
 
 class NotHTTP(Exception):
@@ -55,8 +54,8 @@ class Reader:
                 raise NotHTTP(f"it said {head[:40]!r}")
             if (status := int(first_line[2])) >= 200:
                 break
-        headers: dict[bytes, bytes] = dict(_HEADERS(head.lower()))
-        persists = first_line[1] == b"1" and b"close" not in headers.get(b"connection", b"")
+        headers: dict[bytes, bytes] = {name.lower(): text for name, text in _HEADERS(head)}
+        persists = first_line[1] == b"1" and b"close" not in headers.get(b"connection", b"").lower()
         if status in (204, 304):
             body = memoryview(b"")
         elif b"transfer-encoding" in headers:
@@ -66,8 +65,8 @@ class Reader:
         else:
             body, persists = (yield from self._rest()), False
         self.reusable = persists and not self._pending
-        etag = _ETAG(head)[1].decode("latin-1") if b"etag" in headers else ""  # type: ignore[index]
-        return Reply(status, body, headers.get(b"retry-after", b"").decode("latin-1"), etag)
+        retry_after, etag = headers.get(b"retry-after", b""), headers.get(b"etag", b"")
+        return Reply(status, body, retry_after.decode("latin-1"), etag.decode("latin-1"))
 
     def _until(self, separator: bytes) -> Reading[bytes]:
         while separator not in self._pending:
