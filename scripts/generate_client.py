@@ -85,7 +85,11 @@ def generate() -> dict[str, str]:
 
 
 def result_class(operator: Operator) -> str:
-    fields = "".join(f"    {name}: {port_type(port, 'T', 'list')}\n" for name, port in operator.outputs.items())
+    """An output named `count` or `index` hides a method of the tuple, which mypy objects to."""
+    fields = "".join(
+        f"    {name}: {port_type(port, 'T', 'list')}{'  # type: ignore[assignment]' * hasattr(tuple, name)}\n"
+        for name, port in operator.outputs.items()
+    )
     return f"\n\nclass {result_name(operator)}(NamedTuple, Generic[T]):\n{fields}"
 
 
@@ -124,7 +128,7 @@ def parameters(operator: Operator, form: Form) -> Iterator[str]:
     yield "*"
     for name, attribute in operator.attributes.items():
         default = "" if attribute.required else f" = {literal(attribute.default)}"
-        yield f"{identifier(name)}: {attribute_type(attribute, form)}{default}"
+        yield f"{identifier(name)}: {attribute_type(attribute, operator, form)}{default}"
     if form.builds:
         yield "name: str | None = None"
     else:
@@ -149,12 +153,12 @@ def port_type(port: Port, item: str, container: str) -> str:
     return {"required": item, "optional": f"{item} | None", "list": f"{container}[{item}]"}[port.kind]
 
 
-def attribute_type(attribute: Attribute, form: Form) -> str:
+def attribute_type(attribute: Attribute, operator: Operator, form: Form) -> str:
     kind = attribute.type.removesuffix("[]")
     item = "int | str" if kind == "dim" and form.builds else ATTRIBUTE_TYPES.get(kind, kind)
     if attribute.choices and kind == "string":
         item = f"Literal[{', '.join(map(literal, attribute.choices))}]"
-    fed = " | Value" * form.builds
+    fed = " | Value" * (form.builds and attribute.name not in LIST_LENGTHS.get(operator.name, ""))
     whole = f"Sequence[{item}{fed}]" if attribute.type.endswith("[]") else item
     return whole + fed + " | None" * (attribute.default is None)
 

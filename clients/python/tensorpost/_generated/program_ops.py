@@ -2784,8 +2784,8 @@ class ProgramOps:
         x: Value | TensorLike,
         *,
         axis: int | Value = 0,
-        num: int | Value = 0,
-        sections: Sequence[int | Value] | Value = (),
+        num: int = 0,
+        sections: Sequence[int] = (),
         name: str | None = None,
     ) -> list[Value]:
         """`x` cut along `axis` into a list of consecutive pieces.
