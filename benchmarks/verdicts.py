@@ -45,13 +45,13 @@ def _each(change: Callable[[Any], Any], tensors: Mapping[str, Any]) -> dict[str,
     return {name: list(map(change, item)) if isinstance(item, list) else change(item) for name, item in tensors.items()}
 
 
-def _to_torch(torch: Any, array: Array) -> Any:
+def to_torch(torch: Any, array: Array) -> Any:
     return torch.from_numpy(array.astype(np.float32)).to(getattr(torch, NAMES[array.dtype]))
 
 
-def _is_close(torch: Any, got: Array, wanted: Array) -> bool:
+def is_close(torch: Any, got: Array, wanted: Array) -> bool:
     try:
-        torch.testing.assert_close(_to_torch(torch, got), _to_torch(torch, wanted), equal_nan=True)
+        torch.testing.assert_close(to_torch(torch, got), to_torch(torch, wanted), equal_nan=True)
     except AssertionError:
         return False
     return True
@@ -70,7 +70,7 @@ def _results(
             if refusal.code != "unsupported_backend":
                 raise
     if torch:
-        result = problem.peer(torch, *_each(lambda array: _to_torch(torch, array), inputs).values())
+        result = problem.peer(torch, *_each(lambda array: to_torch(torch, array), inputs).values())
         # PyTorch adds up a float16 filter gradient in float16, one image after another.
         name = _DESCRIBED if (problem.op, dtype) == ("conv2d_grad", "float16") else "PyTorch"
         sound[name] = np.asarray(read_tensor(result, "result"))
@@ -101,7 +101,7 @@ def trials(
         for name, got in (sound | shown).items():
             precision = {"accumulate": dtype} if name == _DESCRIBED else None
             verdict = verify(problem.op, inputs, {problem.output: got}, problem.attrs, precision=precision)
-            close = _is_close(torch, got, sound["numpy"]) if torch else None
+            close = is_close(torch, got, sound["numpy"]) if torch else None
             setting = f"{problem.op} {dtype} {kind} x{magnitude}"
             yield Trial(setting, name, name in sound, verdict["passed"], bool(verdict["warnings"]), close)
 

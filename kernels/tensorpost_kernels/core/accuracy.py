@@ -92,16 +92,20 @@ class TensorCore(NamedTuple):
     bits: int
     span: float = np.inf
 
-    def loss(self, count: Array, magnitude: Array, drift: Array, peak: Array, spread: Array, bent: Array) -> Array:
-        """`bent` is how much of a cut the mean term loses, and `spread` the size of a sum with random signs."""
-        per_term, per_group = 2.0**-self.kept, 2.0 ** (1 - self.bits) / self.group
-        if self.bits >= 24:  # so little is lost that the worst case serves
-            return np.asarray(count * drift * (per_term * bent + per_group))
+    def loss(self, terms: Terms, peak: Array, mean_drift: Array, term: Array) -> Array:
+        """The most that it loses. A partial sum is on average `mean_drift` of the largest, and `term` a usual term."""
+        count, per_group = terms.count, 2.0 ** (1 - self.bits) / self.group
+        # Varied terms lose half of their last place on average, but equal ones may each lose all of it.
+        cut = (1 + terms.alike / np.maximum(count, 1)) / 2
+        if self.bits >= 24:  # so little is lost that it may all have one sign
+            return np.asarray(count * terms.drift * mean_drift * (2.0**-self.kept * cut + per_group))
         span = np.minimum(count, self.span)
         share = span / np.maximum(count, 1)
-        running = np.minimum(share * peak + np.sqrt(share) * spread, magnitude)
-        cuts = 1.5 * np.sqrt(count) + count * bent * np.fmin(peak / magnitude, 1)
-        return np.asarray(running * (per_term * cuts + per_group * np.sqrt(span * count)))
+        running = np.minimum(share * peak + np.sqrt(share * terms.squares), terms.magnitude)
+        # Products of FP8 have 8 bits, so most lose nothing until the running sum is many times larger.
+        reached = np.fmin(np.sqrt(8 * 2.0**-self.kept * running / term), 1)
+        cuts = 1.5 * np.sqrt(count) + count * cut * mean_drift * reached * np.fmin(peak / terms.magnitude, 1)
+        return np.asarray(running * (2.0**-self.kept * cuts + per_group * np.sqrt(span * count)))
 
 
 @dataclass(frozen=True)
@@ -223,7 +227,7 @@ class Chip:
             error = error + roundoff(self.multiply) * np.minimum(5 * magnitude, 5 * spread + 3 * net)
             error, bias = error + count * self.underflow(self.multiply), 3 * roundoff(self.multiply) * net
         if self.tensor_core:
-            bent = mean_drift * (1 + sameness) / 2
-            cut = np.minimum(self.tensor_core.loss(count, magnitude, drift, peak, np.sqrt(squares), bent), magnitude)
+            terms = Terms(count, magnitude, squares, drift, alike)
+            cut = np.minimum(self.tensor_core.loss(terms, peak, mean_drift, term), magnitude)
             error, bias = error + cut, bias + cut * np.fmin(net / peak, 1) / 2
         return error, term, bias

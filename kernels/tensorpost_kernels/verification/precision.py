@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from tensorpost_tensors.dims import whole_number
-from tensorpost_tensors.dtypes import FLOATS, NARROW_FLOATS, find_dtype
+from tensorpost_tensors.dtypes import FLOATS, HALVES, NARROW_FLOATS, find_dtype
 from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.literals import read_number, round_number
 from tensorpost_tensors.names import Names, as_map, fold, subfield, suggest
 
 from ..core.accuracy import Chip, Parts, TensorCore
-from ..core.binding import Call
+from ..core.binding import Call, each
 from ..core.floats import ARITHMETIC_TYPES, FloatType, Kind, narrowest
 
 _OF_FUSED_KERNELS = ("intermediates", "values", "partials", "functions", "chip")
@@ -128,7 +128,7 @@ class Precision:
         results = {spec.dtype for spec in call.results} & {*FLOATS}
         floats = results or {spec.dtype for spec in call.tensors} & {*FLOATS}
         working: FloatType = "float64" if floats == {"float64"} else "float32"
-        chip = Chip(
+        return Chip(
             working,
             self.multiply or working,
             self.accumulate or working,
@@ -138,12 +138,13 @@ class Precision:
             self.intermediates,
             self.partials.get(name or ""),
             self.approximate,
+            # Those for float64 round as usual.
+            self._tensor_core(call) if self.tensor_cores and working != "float64" else None,
         )
-        has_fp8 = any(spec.dtype in NARROW_FLOATS for spec in call.tensors)
-        return self.with_tensor_core(chip, fp8=has_fp8 or self.multiply in NARROW_FLOATS)
 
-    def with_tensor_core(self, chip: Chip, *, fp8: bool) -> Chip:
-        if self.tensor_cores is None or chip.working == "float64":  # those for float64 round as usual
-            return chip
-        span = 128 if self.tensor_cores == "hopper" else math.inf
-        return replace(chip, tensor_core=TensorCore(32, 13, 14, span) if fp8 else TensorCore(8, 25, 24))
+    def _tensor_core(self, call: Call) -> TensorCore:
+        """Hopper's, for the call's factors, which are its first two inputs."""
+        factors = [self.multiply or each(specs)[0].dtype for specs in list(call.inputs.values())[:2]]
+        if all(kind in NARROW_FLOATS for kind in factors):
+            return TensorCore(32, 13, 14, 128 if self.tensor_cores == "hopper" else math.inf)
+        return TensorCore(16 if any(kind in HALVES for kind in factors) else 8, 25, 24)
