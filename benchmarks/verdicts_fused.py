@@ -118,9 +118,7 @@ def main() -> None:
     print(*table(header, [_row(name, members) for name, members in families.items()]), "", sep="\n")
     misjudged = [trial for trial in results if trial.passes[0] != trial.sound]
     for trial in misjudged:
-        print(
-            f"{'failed' if trial.sound else 'missed'}: {trial.family}, {trial.kernel}, {trial.setting}, at {trial.used:.2f}"
-        )
+        print(f"{'failed' if trial.sound else 'missed'}: {', '.join(trial[:3])}, at {trial.used:.2f}")
     nearest = max((trial for trial in results if trial.sound), key=lambda trial: trial.used)
     print(f"The sound result nearest its limit is {nearest.family}, {nearest.kernel}, at {nearest.used:.2f}.")
     faults = sum(not trial.sound for trial in results)

@@ -117,6 +117,8 @@ class Arithmetic:
         self.chip, self._run, self._values, self._partials, self._noises = chip, run, values, partials, noises
         self.summing = replace(chip, intermediates=None)
         """The chip, for a sum of which only the result is stored."""
+        self.jumped = False
+        """Whether a step has compared or rounded floats, so that a small error may become a large one."""
         self._steps_taken = 0
 
     def bounded(self, result: Array, bound: Callable[[], Bound]) -> Array:

@@ -37,7 +37,7 @@ def _heads(
         some = np.arange(first, min(first + step, heads))
         own, used = (item, slice(first, first + step)), (item, some // (heads // groups), slice(length))
         products = arithmetic.product(query[own] * scoring.factor(head_size), key[used].mT, "scores", split=False)
-        scores = capped = arithmetic.stored(products, "scores")
+        scores = capped = arithmetic.stored(arithmetic.stored(products, "scores"), "scores")  # before and after scaling
         if scoring.softcap:
             ratios = scores / scoring.softcap
             scores = capped = scoring.softcap * arithmetic.function("tanh", ratios, np.tanh(ratios))
@@ -92,12 +92,13 @@ def _backward(
     query_grad, key_grad, value_grad = np.zeros(query.shape), np.zeros(key.shape), np.zeros(value.shape)
     # Heads that share keys may each store their own gradient, to be added up afterwards.
     shared = arithmetic.chip.data if query.shape[1] > key.shape[1] else None
-    for heads in _heads(query, key, mask, key_lengths, scoring, arithmetic):
+    # The weights are computed again, with errors of their own, from the log-sum-exp that the forward pass stored.
+    passes = (_heads(query, key, mask, key_lengths, scoring, arithmetic) for _ in range(2))
+    for forward, heads in zip(*passes, strict=True):
         incoming, values = out_grad[heads.queries], value[heads.keys]
-        out = arithmetic.product(_factors(heads.weights, "weights", arithmetic), values, split=False)
-        # The weights are computed again, from the log-sum-exp that the forward pass stored.
-        lse = np.nan_to_num(heads.lse, neginf=0)[..., None]
-        weights = heads.weights * np.exp(lse - arithmetic.in_working_type(lse, roundings=2))
+        out = arithmetic.product(_factors(forward.weights, "weights", arithmetic), values, split=False)
+        lse, stored = (np.nan_to_num(each.lse, neginf=0)[..., None] for each in (heads, forward))
+        weights = heads.weights * np.exp(lse - arithmetic.in_working_type(stored, roundings=2))
         centre = arithmetic.total(incoming * _factors(out, "out", arithmetic))
         centred = arithmetic.stored(arithmetic.product(incoming, values.mT, split=False), "weights_grad") - centre
         scores_grad = scoring.factor(query.shape[3]) * arithmetic.stored(weights) * centred
@@ -128,5 +129,5 @@ def _held(inputs: Mapping[str, Any], products: int) -> int:
 
 attention.accuracy_rule = Steps(_forward, ("scores", "weights"), lambda inputs: _held(inputs, 1))
 attention_grad.accuracy_rule = Steps(
-    _backward, ("scores", "weights", "out", "weights_grad", "scores_grad"), lambda inputs: _held(inputs, 2)
+    _backward, ("scores", "weights", "out", "weights_grad", "scores_grad"), lambda inputs: _held(inputs, 3)
 )

@@ -1,5 +1,6 @@
 """One node of a program under judgement: its true results, and those of a run that is disturbed as a kernel may be."""
 
+from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ from tensorpost_tensors.dtypes import FLOATS, Array, convert
 from ..core.accuracy import Accuracy, Between, Bound, Exact
 from ..core.binding import Call, each
 from ..core.declaration import OneOf, Rule
-from ..core.disturbance import Arithmetic, Noise, Run, Steps, fitted
+from ..core.disturbance import AMPLIFIED, Arithmetic, Noise, Run, Steps, fitted
 from ..core.floats import Kind, finite, narrowest
 from ..core.reference import evaluate
 from ..core.registry import BUILT_IN
@@ -26,7 +27,6 @@ _CASTS = ("cast", "transfer_dtype")
 # The functions with float results that jump, and the input that says where.
 _JUMPS = dict.fromkeys(["floor", "ceil", "trunc", "round", "sign", "mod", "pool2d_grad"], "x") | {"relu_grad": "out"}
 _NEVER_ROUND = ("neg", "abs", "floor", "ceil", "trunc", "round", "sign", "pad2d", "pad3d")
-_EXAGGERATED = 3  # an input's error is this many times larger still at a jump, so that some run crosses it
 _ULPS_NEAR_A_TIE = 2  # a fused quantiser multiplies by a reciprocal
 
 
@@ -55,17 +55,22 @@ class DisturbedNode:
         self.reads = [name for names in link.reads.values() for name in each(names)]
         self._ports = {name: port for port, names in link.writes.items() for name in each(names)}
         self._follows = any(name in disturbed for name in self.reads)
+        # A code, an index or a flag changes by whole steps, as does a function at a jump.
+        deciding = each(link.reads.get(_JUMPS.get(self._name or "", ""), []))
+        self._stepping = [
+            name for name in self.reads if name in disturbed and (name in deciding or truths[name].dtype != np.float64)
+        ]
         self._floats = [name for name, spec in self.specs.items() if spec.dtype in FLOATS]
         self._chips = {port: precision.chip(call, each(names)[0]) for port, names in link.writes.items()}
         self._step_noises: list[Noise] = []
         self._noises: dict[str, Noise] = {}
         self._ties: dict[str, Between] = {}
+        self.hides_jumps = False
+        """Whether its NumPy function was seen to compare or round floats."""
         inputs = gather(link.reads, truths)
-        truths |= self._evaluate(inputs, inputs)
+        truths |= self._float_results(inputs) | self._other_results(inputs)
         self._is_simulated = is_simulated(call)
-        self.jumps = self._follows and (self._name in _JUMPS or len(self._floats) < len(self.specs))
         if self._is_simulated and call.operator.accuracy_rule is None:
-            self.jumps = True  # for all we know
             self._measure_own_loss(inputs)
         elif not self._is_simulated and not only_moves(call):
             self._measure(inputs)
@@ -85,27 +90,47 @@ class DisturbedNode:
         if self._is_simulated:
             results = self._simulate(inputs, run)
         elif self._follows:
-            results = self._evaluate(inputs, self._exaggerated(values) if self.jumps else inputs)
+            results = self._float_results(inputs) | self._other_results(inputs)
         else:
             results = {name: self._truths[name] for name in self.specs}
             for name, (low, high, _) in self._ties.items():
                 results[name] = np.where(run.rng.random(low.shape) < 0.5, low, high)
+        if self._stepping:
+            # Larger errors make steps more frequent but no higher, so their height is amplified here.
+            unchanged = ChainMap({name: self._truths[name] for name in self._stepping}, values)  # type: ignore[arg-type]
+            stepped = self._float_results(inputs) if self._is_simulated else results
+            for name, level in self._float_results(gather(self.link.reads, unchanged)).items():
+                results[name] = np.asarray(results[name] + (AMPLIFIED - 1) * finite(stepped[name] - level))
         return results | {name: run.noisy(results[name], noise) for name, noise in self._noises.items()}
 
-    def _evaluate(self, inputs: Tensors, at_jumps: Tensors) -> dict[str, Array]:
-        """Floats are computed in float64 and never rounded. Other results, such as codes, are the reference's."""
-        call, results = self.call, {}
-        if self._name in _CASTS and self._floats:
+    def furthest(self, values: Mapping[str, Array]) -> dict[str, Array]:
+        """Its results that are no floats, when this run's errors are larger still, so that no near tie is missed."""
+
+        def further(value: Array, truth: Array) -> Array:
+            return np.asarray(value + finite(value - truth)) if value.dtype == np.float64 else value
+
+        taken = {name: further(values[name], self._truths[name]) for name in self.reads}
+        return self._other_results(gather(self.link.reads, taken)) if self._follows else {}
+
+    def _float_results(self, inputs: Tensors) -> dict[str, Array]:
+        """They are computed in float64, and never rounded."""
+        if not self._floats:
+            return {}
+        if self._name in _CASTS:
             return {self._floats[0]: wide(inputs["x"]).astype(np.float64, copy=False)}
-        if self._floats:
-            jump = _JUMPS.get(self._name or "")
-            taken = {**inputs, jump: at_jumps[jump]} if jump in inputs else inputs
-            results = self._named(evaluate(call, in_floats(call, taken, "float64")))
-        if len(self._floats) < len(self.specs):
-            working = next(iter(self._chips.values())).working
-            discrete = self._named(evaluate(call, in_floats(call, at_jumps, working)))  # type: ignore[arg-type]
-            results |= {name: result for name, result in discrete.items() if name not in self._floats}
-        return results
+        results = self._named(evaluate(self.call, in_floats(self.call, inputs, "float64")))
+        return {name: results[name] for name in self._floats}
+
+    def _other_results(self, inputs: Tensors) -> dict[str, Array]:
+        """Codes, indices and flags, which are the reference's own."""
+        if len(self._floats) == len(self.specs):
+            return {}
+        results = self._in_working_type(inputs)
+        return {name: result for name, result in results.items() if name not in self._floats}
+
+    def _in_working_type(self, inputs: Tensors) -> dict[str, Array]:
+        is_double = any(chip.working == "float64" for chip in self._chips.values())
+        return self._named(evaluate(self.call, in_floats(self.call, inputs, "float64" if is_double else "float32")))
 
     def _named(self, results: Mapping[str, Any]) -> dict[str, Array]:
         named = scatter(self.link.writes, {port: results[port] for port in self.link.writes})
@@ -113,14 +138,6 @@ class DisturbedNode:
             name: convert(np.asarray(result), "float64" if name in self._floats else self.specs[name].dtype)
             for name, result in named.items()
         }
-
-    def _exaggerated(self, values: Mapping[str, Array]) -> Tensors:
-        def further(value: Array, truth: Array) -> Array:
-            if value is truth or value.dtype != np.float64:
-                return value
-            return np.asarray(value + (_EXAGGERATED - 1) * finite(value - truth))
-
-        return gather(self.link.reads, {name: further(values[name], self._truths[name]) for name in self.reads})
 
     def _measure(self, inputs: Tensors) -> None:
         """Each result's noise follows from its bound, which the rule gives once, on the true values."""
@@ -146,12 +163,11 @@ class DisturbedNode:
                     np.where(sure, truth, convert(np.asarray(end), self.specs[name].dtype)) for end in (low, high)
                 )
                 if (wide(low) < wide(high)).any():
-                    self._ties[name], self.jumps = Between(low, high), True
+                    self._ties[name] = Between(low, high)
 
     def _measure_own_loss(self, inputs: Tensors) -> None:
         """What the reference loses in the working type counts too, since tracing may miss some of its steps."""
-        chip = next(iter(self._chips.values()))
-        own = self._named(evaluate(self.call, in_floats(self.call, inputs, chip.working)))  # type: ignore[arg-type]
+        chip, own = next(iter(self._chips.values())), self._in_working_type(inputs)
         for name in self._floats:
             truth = self._truths[name]
             self._noises[name] = Noise.within(Bound(4 * np.abs(finite(own[name] - truth))), truth, chip)
@@ -169,7 +185,9 @@ class DisturbedNode:
         chip = replace(chip, intermediates=chip.intermediates or chip.data, parts=next(iter(partials.values()), None))
         arithmetic = Arithmetic(run, chip, {}, {}, self._step_noises)
         taken = traced(dict(in_floats(call, inputs, "float64")), arithmetic)
-        return self._named(plain(evaluate(call, taken)))
+        results = self._named(plain(evaluate(call, taken)))
+        self.hides_jumps |= arithmetic.jumped
+        return results
 
 
 def _holds(kind: Any, values: Array) -> bool:

@@ -1,7 +1,8 @@
 """Bounding a program's values: one run in float64 gives the truth, and the spread of disturbed runs the bounds."""
 
+import contextlib
 from collections import ChainMap
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -104,21 +105,13 @@ class Simulation:
         }
         rounded = seen_rounded | self._computed_with()
         rounded |= {name for name in declared if any(is_coarser(self._kinds[name], dtypes[each]) for each in strays)}
-        last_readers = {name: node for node in self._nodes for name in node.reads}
         for number in range(chance.runs):
             run = Run(np.random.default_rng([chance.seed, number]))
-            values: dict[str, Array] = {}
-            for node in (None, *self._nodes):
-                checkpoint()
-                for name, value in self._results(node, values, run, number).items():
-                    values[name] = run.rounded(value, self._kinds[name]) if name in rounded else value
-                    if name in strays:
-                        strays[name].add(values[name] if name in seen_rounded else value)
-                    elif name in ranges:
-                        ranges[name] = [np.fmin(ranges[name][0], wide(value)), np.fmax(ranges[name][1], wide(value))]
-                for name in node.reads if node else ():
-                    if last_readers[name] is node:
-                        values.pop(name, None)
+            for name, exact, stored in self._run(run, rounded, ranges, flushing=number % 2 == 1):
+                if name in strays:
+                    strays[name].add(stored if name in seen_rounded else exact)
+                elif name in ranges:
+                    ranges[name] = [np.fmin(ranges[name][0], wide(exact)), np.fmax(ranges[name][1], wide(exact))]
         found = {name: self._within(name, each, dtypes[name]) for name, each in strays.items()}
         return found | {name: self._among(name, *ends) for name, ends in ranges.items()}
 
@@ -130,13 +123,34 @@ class Simulation:
                 used.update(node.reads)
         return used & self._kinds.keys()
 
-    def _results(self, node: DisturbedNode | None, values: dict[str, Array], run: Run, number: int) -> dict[str, Array]:
-        if node is None:
-            given = {name: self.truths[name] for name in self._given}
-            return given | {name: given[name] + AMPLIFIED * lost for name, lost in self._flushed.items() if number % 2}
+    def _run(
+        self, run: Run, rounded: Container[str], ranged: Iterable[str], *, flushing: bool
+    ) -> Iterator[tuple[str, Array, Array]]:
+        """Each value of one run, before and after it is stored. Those that are `ranged` also come at their furthest."""
+        own: dict[str, Array] = {}
+        values = ChainMap(own, self.truths)
+
+        def store(results: Mapping[str, Array]) -> Iterator[tuple[str, Array, Array]]:
+            for name, value in results.items():
+                own[name] = run.rounded(value, self._kinds[name]) if name in rounded else value
+                yield name, value, own[name]
+
+        lost = {name: self.truths[name] + AMPLIFIED * change for name, change in self._flushed.items() if flushing}
+        yield from store({name: self.truths[name] for name in self._given} | lost)
+        last_readers = {name: node for node in self._nodes for name in node.reads}
+        for node in self._nodes:
+            checkpoint()
+            yield from store(self._results(node, values, run))
+            if not node.specs.keys().isdisjoint(ranged):
+                with contextlib.suppress(InvalidRequest):  # of which `_results` has warned
+                    yield from ((name, value, value) for name, value in node.furthest(values).items())
+            for name in (name for name in node.reads if last_readers[name] is node):
+                own.pop(name, None)
+
+    def _results(self, node: DisturbedNode, values: Mapping[str, Array], run: Run) -> dict[str, Array]:
         try:
             if node.disturbs:
-                return node.run(ChainMap(values, self.truths), run)
+                return node.run(values, run)
         except InvalidRequest as refusal:
             self.warnings.append(
                 f"the errors before {node.call.operator.name} could not be followed through it, so the bounds after it "
@@ -145,7 +159,7 @@ class Simulation:
         return {name: self.truths[name] for name in node.specs}
 
     def _within(self, name: str, strays: Strays, dtype: DType) -> Allowance:
-        errors, spread = strays.limits(jumps=any(node.jumps for node in self._nodes))
+        errors, spread = strays.limits(jumps=any(node.hides_jumps for node in self._nodes))
         if count := int(np.count_nonzero(strays.unbounded)):
             self.warnings.append(
                 f"{name}: {count} of {errors.size} elements have no bound, so any finite value passes there. "

@@ -69,20 +69,20 @@ class Strays:
             checkpoint()
             yield run.astype(np.float32).astype(np.float64)
 
-    def limits(self, *, jumps: bool) -> tuple[Array, Spread]:
-        """The most that each element may err, and the spread. With `jumps`, a function on the way has a step."""
+    def limits(self, *, jumps: bool) -> tuple[Array, Spread | None]:
+        """The most that each element may err, and the spread. With `jumps`, steps on the way were not amplified."""
         squares, furthest = np.zeros(self._truth.shape), np.zeros(self._truth.shape)
         for errors in self._errors():
             squares += np.square(errors)
             if jumps:
                 np.maximum(furthest, np.abs(errors), out=furthest)
         deviations = max(_students_t(_FALSE_ALARMS / max(self._truth.size, 1), len(self._runs)), _LEAST_DEVIATIONS)
-        # A jump is rare, and was never amplified, so what any run has reached is allowed.
+        # Then what any run has reached is allowed, and nothing is known of many errors together.
         deviation = np.maximum(np.sqrt(squares / len(self._runs)), furthest * (1.1 * AMPLIFIED / deviations))
         wholes, rows = zip(*(_sizes(errors, deviation) for errors in self._errors()), strict=True)
         deviation = np.asarray(deviation * (self._scale / AMPLIFIED))
         spread = Spread(deviation, float(_FOR_A_TENSOR.over(np.array(wholes))), _FOR_A_ROW.over(np.array(rows)))
-        return np.where(self.unbounded, np.inf, deviations * deviation), spread
+        return np.where(self.unbounded, np.inf, deviations * deviation), None if jumps else spread
 
 
 def _students_t(chance: float, degrees: int) -> float:

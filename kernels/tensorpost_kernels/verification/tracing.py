@@ -37,6 +37,25 @@ _EXACT = frozenset(
         "spacing",
     ]
 )
+_JUMPING = frozenset(
+    [
+        "less",
+        "less_equal",
+        "greater",
+        "greater_equal",
+        "equal",
+        "not_equal",
+        "sign",
+        "floor",
+        "ceil",
+        "trunc",
+        "rint",
+        "heaviside",
+        "floor_divide",
+        "remainder",
+        "fmod",
+    ]
+)
 _ONE_ROUNDING = frozenset(["add", "subtract", "multiply", "square"])
 _CONTRACTIONS = (np.dot, np.vdot, np.inner, np.einsum, np.tensordot, np.convolve, np.correlate)
 
@@ -55,6 +74,8 @@ class Traced(np.ndarray):  # type: ignore[type-arg]
         if targets is not None:  # an operand may be overwritten
             inputs = tuple(np.copy(each) if isinstance(each, np.ndarray) else each for each in inputs)
         result = getattr(ufunc, method)(*inputs, **options)
+        if ufunc.__name__ in _JUMPING and any(map(_is_float, inputs)):
+            self.arithmetic.jumped = True
         if _is_float(result) and ufunc.__name__ not in _EXACT:
             disturbed = self._disturbed(ufunc.__name__, method, inputs, options, np.asarray(result, np.float64))
             if targets is None:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tensorpost_kernels.importers.onnx import import_model
 from tensorpost_kernels.programs import Program
 from tensorpost_kernels.verification.options import read_sizes
 from tensorpost_kernels.verification.unrolling import unrolled
@@ -12,8 +11,8 @@ from tensorpost_tensors.errors import InvalidRequest
 from tensorpost_tensors.names import Names
 from tensorpost_tensors.reports import describe_call
 
+from . import models
 from .arguments import merged, read_request, read_tensors
-from .tensor_files import read_json
 
 _OTHER_KEYS = ["candidate", "precision", "rtol", "atol", "allow_dirty_padding", "runs", "seed"]
 
@@ -27,9 +26,9 @@ class Target(NamedTuple):
 
     @classmethod
     def read(cls, engine: Any, word: str) -> "Target":
-        if (path := Path(word)).suffix.lower() not in (".json", ".onnx"):
+        if not models.is_file(word):
             return cls(word, engine.describe(word))
-        program = Program(read_json(path) if path.suffix.lower() == ".json" else import_model(path))
+        program = Program(models.read_document(Path(word)))
         graph = program.graph
         values = dict.fromkeys([*graph.outputs, *(name for node in graph.nodes for name in node.writes)])
         inputs, outputs = (
