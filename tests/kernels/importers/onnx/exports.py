@@ -85,27 +85,28 @@ def _unet():
     )
 
 
+_EAGER = {"attn_implementation": "eager"}
 _STAGES = {"hidden_sizes": [8, 16], "depths": [1, 1]}
 _TOKENS = {"input_ids": ["batch", "source"], "attention_mask": ["batch", "source"]}
 FAMILIES = {
     "bert": encoder("bert", **TEXT),
-    "bert-eager": encoder("bert", **TEXT, attn_implementation="eager", hidden_act="gelu_new"),
+    "bert-eager": encoder("bert", **TEXT, **_EAGER, hidden_act="gelu_new"),
     "roberta": encoder("roberta", **TEXT),
     "distilbert": encoder("distilbert", **TEXT, hidden_dim=48),
     "mpnet": encoder("mpnet", **TEXT),
     "deberta": encoder("deberta-v2", **TEXT, relative_attention=True, position_buckets=8, pos_att_type=["p2c", "c2p"]),
     "modernbert": encoder("modernbert", **TEXT, pad_token_id=0, local_attention=4),
-    "t5": seq2seq("t5", _TOKENS, vocab_size=99, d_model=32, d_kv=8, d_ff=48, num_layers=1, num_heads=4),
+    "t5": seq2seq("t5", _TOKENS, vocab_size=99, d_model=32, d_kv=8, d_ff=48, num_layers=1, num_heads=4, **_EAGER),
     "bart": seq2seq("bart", _TOKENS, **SEQ2SEQ),
     "gpt2": decoder("gpt2", 4, **TEXT, bos_token_id=1, eos_token_id=2),
     "llama": decoder("llama", **DECODER),
-    "qwen3": decoder("qwen3", **DECODER, attn_implementation="eager"),
-    "gemma2": decoder("gemma2", **DECODER, attn_implementation="eager"),
+    "qwen3": decoder("qwen3", **DECODER, **_EAGER),
+    "gemma2": decoder("gemma2", **DECODER, **_EAGER),
     "phi": decoder("phi", **DECODER),
     "vit": vision("vit", **IMAGE),
     "clip": vision("clip_vision_model", **IMAGE),
     "dinov2": vision("dinov2", "height", "width", **IMAGE),
-    "swin": vision("swin", image_size=32, embed_dim=8, depths=[2, 1], num_heads=[2, 2], window_size=4),
+    "swin": vision("swin", image_size=32, embed_dim=8, depths=[2, 1], num_heads=[2, 2], window_size=4, **_EAGER),
     "resnet": vision("resnet", "height", "width", embedding_size=8, **_STAGES),
     "convnext": vision("convnext", "height", "width", num_stages=2, **_STAGES),
     "mobilenet": vision("mobilenet_v2", 64, 64, depth_multiplier=0.1),
