@@ -6,15 +6,18 @@ Each size is run once as a new one and then again as a known one. The table goes
 import statistics
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from huggingface_hub import hf_hub_download
 
 import tensorpost_kernels
 from tensorpost import ProgramBuilder, Value
+from tensorpost_kernels.importers.onnx import import_model
+from tensorpost_kernels.runtime import machine
 from tensorpost_tensors.dtypes import Array
 
-from .minilm import load_weights, minilm
 from .pages import DOCS, table, write_section
 
 Inputs = dict[str, Array]
@@ -65,7 +68,13 @@ def token_after(past: int) -> Inputs:
 
 
 def sentence_of(length: int) -> Inputs:
-    return {"tokens": np.arange(1000, 1000 + length)[None], "mask": np.ones((1, length), np.float32)}
+    ids = np.arange(1000, 1000 + length)[None]
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
+def minilm() -> dict[str, Any]:
+    """The model of examples/embeddings.py."""
+    return import_model(Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")))
 
 
 def race(document: dict[str, Any], inputs_at: Callable[[int], Inputs], sizes: Iterable[int]) -> tuple[float, float]:
@@ -84,7 +93,7 @@ def race(document: dict[str, Any], inputs_at: Callable[[int], Inputs], sizes: It
 def main() -> None:
     races = [
         (f"A decoder of {LAYERS} layers, one token after 5 to 44 others", decoder(), token_after, range(5, 45)),
-        ("MiniLM, one sentence of 5 to 128 tokens", minilm(load_weights()), sentence_of, range(5, 129)),
+        ("MiniLM, one sentence of 5 to 128 tokens", minilm(), sentence_of, range(5, 129)),
     ]
     rows = []
     for title, document, *sizes in races:
