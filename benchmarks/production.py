@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 import numpy as np
 import platformdirs
-from examples.export_decoder import export
 from huggingface_hub import hf_hub_download
 
 import tensorpost_kernels
@@ -24,13 +23,14 @@ from benchmarks import KEEP_FREED_MEMORY
 from benchmarks.load import BUDGET, Finding, growth, main, outcome, timed, together
 from benchmarks.wire import MIB
 from benchmarks.wire_servers import _running, tensorpost_server
+from examples.export_decoder import export
 from tensorpost import AsyncClient, Client, ProgramBuilder
 from tensorpost_tensors.dtypes import Array
 
 Inputs = Mapping[str, Array]
 
 CALLERS = 32
-ROUNDS = 5
+ROUNDS = 7
 DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OUTPUT = "last_hidden_state"
 
@@ -89,9 +89,10 @@ def _batching(load: str, lengths: Sequence[int], least_gain: float) -> Iterator[
         inputs = sentences(lengths)
         alone = [client.run_program("plain", each)[OUTPUT] for each in inputs]
         urls = {"batched": server.url, "plain": server.url, "peer": peer.url}
-        rounds = [[crowd(url, name, inputs, alone, 1.2) for name, url in urls.items()] for _ in range(1 + ROUNDS)]
-        batched, plain, theirs = (Round(*row) for row in np.median(rounds[1:], axis=0))
-        differing = sum(each[0].differing for each in rounds)
+        first = [crowd(url, name, inputs, alone, 3 if name == "batched" else 1) for name, url in urls.items()]
+        rounds = [[crowd(url, name, inputs, alone, 1.5) for name, url in urls.items()] for _ in range(ROUNDS)]
+    batched, plain, theirs = (Round(*row) for row in np.mean(rounds, axis=0))
+    differing = sum(each[0].differing for each in (first, *rounds))  # the first plans each size, and is not timed
     figures = [f"{each.rate:.0f} calls a second, p99 {each.p99_ms:.0f} ms" for each in (batched, plain, theirs)]
     gain = batched.rate / plain.rate
     measured = (
@@ -104,6 +105,10 @@ def _batching(load: str, lengths: Sequence[int], least_gain: float) -> Iterator[
 
 def batching() -> Iterator[Finding]:
     return _batching("MiniLM on 12 tokens", [12] * 50, 1.4)
+
+
+def shorter_sentences() -> Iterator[Finding]:
+    return _batching("MiniLM on 8 tokens", [8] * 50, 1.4)
 
 
 def mixed_lengths() -> Iterator[Finding]:
@@ -239,7 +244,17 @@ def abandoned_sequences() -> Iterator[Finding]:
         yield _within_budget("1,000 abandoned sequences, with 2 GiB of state in all", growth(server, abandon))
 
 
-SCENARIOS = [batching, mixed_lengths, lone_call, burst, generation, abandoned_sequences, small_budget, image_sizes]
+SCENARIOS = [
+    batching,
+    shorter_sentences,
+    mixed_lengths,
+    lone_call,
+    burst,
+    generation,
+    abandoned_sequences,
+    small_budget,
+    image_sizes,
+]
 
 if __name__ == "__main__":
     main(SCENARIOS, __doc__, "production.md")

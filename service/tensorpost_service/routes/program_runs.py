@@ -78,7 +78,10 @@ async def run_program(exchange: Exchange, ready: ReadyProgram, run: Run) -> Valu
 async def _run(exchange: Exchange, ready: ReadyProgram, run: Run) -> Values:
     programs = exchange.worker.programs
     prepare = partial(ready.program.prepare, backend=run.backend, outputs=run.outputs, profile=run.profile)
-    tensors, sizes = await exchange.check(partial(ready.program.read_inputs, run.inputs))
+    tensors: Any = run.inputs
+    sizes: dict[str, int] = {}
+    if ready.batch or not exchange.is_light:
+        tensors, sizes = await exchange.check(partial(ready.program.read_inputs, tensors))
     if job := None if run.profile else ready.program.planned(tensors, run.backend, run.outputs):
         programs.plan_hits += 1
     else:

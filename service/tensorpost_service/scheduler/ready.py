@@ -5,11 +5,11 @@ import contextlib
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
 from tensorpost_kernels.programs import Program
+from tensorpost_tensors.cached import cached
 from tensorpost_tensors.errors import NotFound, TensorpostError
 
 from ..store import Store
@@ -53,7 +53,7 @@ class ReadyProgram(Resident):
         ready.unpacked_bytes = program.ready_bytes - program.nbytes
         return ready
 
-    @cached_property
+    @cached
     def batch_axes(self) -> stacking.Axes:
         return stacking.input_axes(self.program.graph.placeholders, self.batch) if self.batch else {}
 

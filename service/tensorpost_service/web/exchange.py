@@ -6,7 +6,7 @@ import random
 import re
 import time
 from collections.abc import AsyncIterator, Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Annotated, Any, TypeVar, cast
 from urllib.parse import parse_qsl
 
@@ -14,6 +14,7 @@ from fastapi import Depends
 from starlette.types import Receive, Scope, Send
 
 from tensorpost_kernels.runtime.jobs import Cancelled, Job, never, watched
+from tensorpost_tensors.cached import cached
 from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
 
 from ..scheduler.admission import Claim, Lane
@@ -48,7 +49,7 @@ class Exchange:
         self.started = self._lap_started = time.perf_counter()
         self.laps: dict[str, float] = {}
 
-    @cached_property
+    @cached
     def query(self) -> dict[str, str]:
         pairs = parse_qsl(self.scope["query_string"].decode("latin-1"), keep_blank_values=True)
         query: dict[str, str] = {}
@@ -143,7 +144,7 @@ class Exchange:
         self.lap("queue")
         return job.run(self.left.done)
 
-    @cached_property
+    @cached
     def left(self) -> asyncio.Task[None]:
         """Done once the caller has left. It reads from the connection, so it is for after the body."""
         return asyncio.create_task(_disconnection(self.receive))
