@@ -9,7 +9,9 @@ import numpy as np
 
 from tensorpost_tensors.dtypes import Array
 
-from .contestants import PEERS, Contestant
+from . import KEEP_FREED_MEMORY
+from .contestants import Contestant
+from .kernel_calls import PEERS, turns
 from .kernels_report import Row, summary, write
 from .workloads import Workload, workloads
 
@@ -23,7 +25,7 @@ def _check_agreement(workload: Workload, name: str, got: list[Array], ours: list
 
 
 def measure(index: int, workload: Workload, contestants: list[Contestant], rounds: int) -> Row:
-    results = {contestant.name: contestant.results(index) for contestant in contestants}
+    results = {contestant.name: contestant.start(turns, index) for contestant in contestants}
     able = [contestant for contestant in contestants if results[contestant.name]]
     for contestant in able:
         _check_agreement(workload, contestant.name, results[contestant.name] or [], results["auto"] or [])
@@ -48,7 +50,8 @@ def main() -> None:
     rows = []
     with contextlib.ExitStack() as stack:
         contestants = [
-            stack.enter_context(contextlib.closing(Contestant(name))) for name in ("auto", *PEERS, *options.also)
+            stack.enter_context(contextlib.closing(Contestant(name, KEEP_FREED_MEMORY if name in PEERS else {})))
+            for name in ("auto", *PEERS, *options.also)
         ]
         for index, workload in enumerate(workloads()):
             if re.search(options.only, f"{workload.section} {workload.title}"):

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .contestants import PEERS
+from .kernel_calls import PEERS
 from .pages import DOCS, save_chart, table, write_section
 from .workloads import ELEMENTWISE, FURTHER, FUSED, HEAVY, MODEL, Workload
 

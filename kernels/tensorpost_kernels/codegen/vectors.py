@@ -48,6 +48,10 @@ class Pointer:
     def address(self) -> Value:
         return Value("int64", 1, compute(f"ptrtoint {self} to i64"))
 
+    def opaque(self) -> "Pointer":
+        """The same address, which LLVM will keep in a register, where it might have worked it out again in a loop."""
+        return Pointer(self.dtype, compute(f'call ptr asm "", "=r,0"({self})'))
+
     @property
     def _stored(self) -> DType:
         return "uint8" if self.dtype == "bool" else self.dtype
@@ -76,9 +80,9 @@ class Pointer:
         else:
             do(f"store {value}, {address}, align {itemsize}")
 
-    def prefetch(self, index: Index) -> None:
-        """Start to bring an element into the second-level cache. The address need not be valid."""
-        call("llvm.prefetch.p0", "void", self + index, "i32 0", "i32 2", "i32 1")
+    def prefetch(self, index: Index, level: int = 2) -> None:
+        """Start to bring an element into the cache of that level. The address need not be valid."""
+        call("llvm.prefetch.p0", "void", self + index, "i32 0", f"i32 {4 - level}", "i32 1")
 
 
 def finish_streaming() -> None:

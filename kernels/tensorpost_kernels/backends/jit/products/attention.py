@@ -221,8 +221,8 @@ class _Matrix(NamedTuple):
 def _multiply(left: _Matrix, rows: Value, terms: Value, panels: Pointer, depth: Any, columns: Value, out: _Matrix) -> None:
     """Each of the `panels` has room for `depth` terms."""
     for first, width in pieces(0, columns, _WIDTH):
-        panel, sums = _Matrix(panels + first * depth, _WIDTH), _Matrix(out.start + first, out.pitch)
-        multiply_block(Block(Rows(left.row, rows, sums.row), terms, Panel(panel.row)), ceil_div(width, LANES))
+        panel, sums = Panel(panels + first * depth, _WIDTH), _Matrix(out.start + first, out.pitch)
+        multiply_block(Block(Rows(left.row, rows, sums.row), terms, panel), ceil_div(width, LANES))
 
 
 @NativeKernel

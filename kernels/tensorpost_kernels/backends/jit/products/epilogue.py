@@ -143,21 +143,23 @@ def store_sums(sink: Sink, finish: Finish, sums: Pointer, pitch: int, matrix: Va
     if sink.lines is not None:
         _store_lines(sink, sums, pitch, matrix, rows, columns)
         return
-    first = top + left // sink.pitch
+    above, within = unravel(matrix * sink.matrix_step, [sink.pitch])
+    first, within = top + above, within + columns[0]
     # Columns are the outer loop, so that LLVM lifts all that depends only on the column out of the inner one.
-    for column, mask in vectors(0, columns[1]):
+    lanes = min(2 * LANES, CACHE_LINE)  # a whole line of the cache at a time, if two registers hold one
+    for column, mask in vectors(0, columns[1], lanes):
         held = {
-            index: pointer[0].spread(LANES) if reach == "number" else pointer.load(left % sink.pitch + column, mask)
+            index: pointer[0].spread(lanes) if reach == "number" else pointer.load(within + column, mask, lanes)
             for index, (pointer, reach) in enumerate(zip(sink.operands, finish.reaches, strict=True))
             if reach in ("number", "column")
         }
         for row in loop(rows[1]):
             at = (top + row) * sink.pitch + left + column
             operands = [
-                held[k] if k in held else pointer[first + row].spread(LANES) if reach == "row" else pointer.load(at, mask)
+                held[k] if k in held else pointer[first + row].spread(lanes) if reach == "row" else pointer.load(at, mask, lanes)
                 for k, (pointer, reach) in enumerate(zip(sink.operands, finish.reaches, strict=True))
             ]
-            results = finish.expression.evaluate([sums.load(row * pitch + column), *operands])
+            results = finish.expression.evaluate([sums.load(row * pitch + column, lanes=lanes), *operands])
             for output, result in zip(sink.outputs, results, strict=True):
                 output.store(at, result, mask)
 

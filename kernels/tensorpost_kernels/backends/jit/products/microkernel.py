@@ -10,10 +10,10 @@ order. So its bits do not depend on the tile that it falls in.
 If the left operand is int32, each of its terms and of the panel's is a pair of int16, and so are two terms in one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tensorpost_kernels.codegen.ir import Index, Value, Variable, constant, loop, multiply_add, repeat_while, smaller, when
+from tensorpost_kernels.codegen.ir import Index, Value, Variable, constant, loop, multiply_add, repeat_while, select, smaller, when
 from tensorpost_kernels.codegen.pairs import add_pair_products
 from tensorpost_kernels.codegen.vectors import LANES, REGISTERS, Pointer
 
@@ -35,10 +35,25 @@ class Rows(NamedTuple):
 
 
 class Panel(NamedTuple):
-    """Where row `k` of the panel lies, and what a tile is to prefetch at that term, from `k` and the tile's number."""
+    """Row `k` lies `k * pitch` past the `start`, or as far as a table says. `ahead` gives each tile one to prefetch."""
 
-    row: Callable[[Value], Pointer]
-    upcoming: Callable[[Value, Value], Pointer] | None = None
+    start: Pointer
+    pitch: Index | Pointer
+    ahead: Callable[[Value], "Panel"] | None = None
+
+
+def _walk(panel: Panel) -> Callable[[Value], Pointer]:
+    """Gives row after row, for one addition each."""
+    (start, pitch, _), address = panel, Variable(panel.start.address)
+
+    def row(k: Value) -> Pointer:
+        if isinstance(pitch, Pointer):
+            return start + pitch[k]
+        here = Pointer.at(address.value, start.dtype)
+        address.value = (here + pitch).opaque().address
+        return here
+
+    return row
 
 
 class Block(NamedTuple):
@@ -46,7 +61,7 @@ class Block(NamedTuple):
 
     Unless `is_first` is None or true, the sums in memory count too. They are added last, so that rounding errors grow
     with the blocks and not with all the terms. But a block that `resumes` goes on from them, as if it were one with the
-    block before. `before_row` gets each row and the tile's width, to prefetch what it is stored to.
+    block before. `before_tile` and `after_tile` get each tile's first row and its height.
     """
 
     rows: Rows
@@ -55,28 +70,36 @@ class Block(NamedTuple):
     term: Callable[[Value], Value] = lambda k: k
     is_first: Value | None = None
     resumes: bool = False
-    before_row: Callable[[Value, int], None] | None = None
+    before_tile: Callable[[Value, Value], None] = lambda top, height: None
+    after_tile: Callable[[Value, Value], None] = lambda top, height: None
 
 
 def multiply_block(block: Block, vector_count: Value) -> None:
+    done = Variable(0)
+    with repeat_while(lambda: done.value < block.rows.number):
+        top, shapes = done.value, list(_tile_shapes())
+        left, height = block.rows.number - top, constant(0)
+        for vectors, rows in shapes:
+            height = select(vector_count.equals(vectors) & (left >= rows - 1), rows, height)
+        block.before_tile(top, smaller(height, left))
+        for vectors, rows in shapes:
+            with when(vector_count.equals(vectors) & height.equals(rows)):
+                _tile(block, top, rows, vectors)
+        block.after_tile(top, smaller(height, left))
+        done.value = top + height
+
+
+def _tile_shapes() -> Iterator[tuple[int, int]]:
+    """Vectors and rows, with the lowest first."""
     for vectors in range(1, MOST_VECTORS + 1):
-        heights = [max(TILE_ROWS, _BUSY_SUMS // vectors), *([4, 2] if 2 * vectors < _BUSY_SUMS else [2])]
-        with when(vector_count.equals(vectors)):
-            row = Variable(0)
-            for height in heights:
-                _tiles(block, row, height, vectors)
-
-
-def _tiles(block: Block, row: Variable, height: int, vectors: int) -> None:
-    with repeat_while(lambda: row.value + (height - 1) <= block.rows.number):
-        _tile(block, row.value, height, vectors)
-        row.value += height
+        for rows in (2, *[4] * (2 * vectors < _BUSY_SUMS), max(TILE_ROWS, _BUSY_SUMS // vectors)):
+            yield vectors, rows
 
 
 def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
     # A tile that hangs over the end repeats the last row.
     rows = [top + row for row in range(height - 1)] + [smaller(top + height, block.rows.number) - 1]
-    starts = list(map(block.rows.start, rows))
+    starts = [block.rows.start(row).opaque() for row in rows]
     is_float = starts[0].dtype != "int32"
     sums = [[Variable(constant(0, "float32" if is_float else "int32", LANES)) for _ in range(vectors)] for _ in starts]
 
@@ -88,15 +111,12 @@ def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
         with when(~block.is_first):
             for place, total in places():
                 total.value = place.load(0)
-    if block.before_row:
-        for row in loop(top, top + height):
-            block.before_row(row, vectors * LANES)
-    tile = top // height
+    line_at, ahead_at = _walk(block.panel), block.panel.ahead and _walk(block.panel.ahead(top // TILE_ROWS))
     # This loop has no room to spare: on Zen 5, two more integer instructions make it take half as long again.
     for k in loop(block.term_count):
-        if block.panel.upcoming:
-            block.panel.upcoming(k, tile).prefetch(0)
-        offset, line = block.term(k), block.panel.row(k)
+        if ahead_at:
+            ahead_at(k).prefetch(0)
+        offset, line = block.term(k), line_at(k)
         right = [line.read(vector * LANES) for vector in range(vectors)]
         for start, row_sums in zip(starts, sums, strict=True):
             left = start[offset].spread(LANES)

@@ -40,22 +40,22 @@ class Reader(NamedTuple):
             return smaller(tile * CACHE_LINE, (width - 1) & -CACHE_LINE)
 
         if layout == "shifted":
-            shifts, first, ahead = pitch + here.k, data + here.column, data + (here.column + width)
-            return Panel(lambda k: first + shifts[k], lambda k, tile: ahead + share(tile) + shifts[k])
+            shifts, first = pitch + here.k, data + here.column
+            return Panel(first, shifts, lambda tile: Panel(first + width + share(tile), shifts))
         if layout == "rows":
             pack_rows(spare, width, data + (here.k * pitch + here.column), pitch, terms, columns)
             ahead = data + (following.k * pitch + following.column)
-            return Panel(lambda k: spare + k * width, lambda k, tile: ahead + share(tile) + k * pitch)
+            return Panel(spare, width, lambda tile: Panel(ahead + share(tile), pitch))
         if layout == "columns":
             pack_columns(spare, width, data + (here.column * pitch + here.k), pitch, terms, columns)
-            return Panel(lambda k: spare + k * width)
+            return Panel(spare, width)
         packed, ahead = (data + (column * self.terms + k * width) for k, column in (here, following))
         # The next block may be as far away as main memory. It is asked for in order and evenly, as that comes fastest.
         step = smaller(ceil_div(width * NUMPY[data.dtype].itemsize, ceil_div(rows + 1, TILE_ROWS)), _LINE_BYTES)
         if layout == "bytes":
             _centre(spare, packed, None if pitch is None else pitch + here.column, terms, width, columns)
             packed = spare
-        return Panel(lambda k: packed + k * width, lambda k, tile: Pointer("uint8", ahead.name) + (tile * terms + k) * step)
+        return Panel(packed, width, lambda tile: Panel(Pointer("uint8", ahead.name) + tile * terms * step, step))
 
 
 def pack_rows(panel: Pointer, width: Index, source: Pointer, pitch: Value, terms: Value, columns: Value) -> None:

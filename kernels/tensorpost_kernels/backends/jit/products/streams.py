@@ -1,0 +1,48 @@
+"""Products of a few rows and a packed right operand, as a decoder has for each token. They run at memory's speed."""
+
+from tensorpost_kernels.codegen.ir import Value, Variable, constant, loop, multiply_add, pieces, select, smaller, unravel
+from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES
+
+from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
+from .epilogue import Finish, Sink, store_sums
+from .operands import BLOCK_TERMS, Left, Right, entry, even_part, length, panel_width
+
+MOST_ROWS = 3
+_STREAMS = 2  # memory gives a core a quarter more when it reads in two places at once
+_AHEAD = 16 * CACHE_LINE
+
+
+def multiply(left: Left, right: Right, terms: int, sink: Sink, finish: Finish) -> None:
+    """As `gemm.multiply`, for a right operand in the layout "packed"."""
+    count, rows, width = length(left.matrices), length(left.rows), panel_width(right.columns)
+    height, work = 1 if rows == 1 else MOST_ROWS, count * terms * right.columns
+    tasks = Tasks(count * ceil_div(right.columns, _STREAMS * width), work, height * _STREAMS * width)
+    _multiply(tasks, left, right, rows, even_part(terms, BLOCK_TERMS), sink, height=height, width=width, finish=finish)
+
+
+@NativeKernel
+def _multiply(
+    task: Task, left: Left, right: Right, rows: Value, block: Value, sink: Sink, *, height: int, width: int, finish: Finish
+) -> None:
+    """A task is all rows times a few panels. It repeats the last row and the last panel where there are too few."""
+    pitch, sums = _STREAMS * width, task.scratch
+    matrix, strip = unravel(task.number, [ceil_div(right.columns, pitch)])
+    data, source = left.data + entry(left.matrices, matrix), right.data + entry(right.matrices, matrix)
+    starts = [data + entry(left.rows, smaller(row, rows - 1)) for row in range(height)]
+    numbers = [smaller(strip * _STREAMS + stream, (right.columns - 1) // width) for stream in range(_STREAMS)]
+    panels = [source + number * left.terms * width for number in numbers]
+    for first, count in pieces(0, left.terms, block):
+        totals = [[Variable(constant(0, "float32", LANES)) for _ in range(0, pitch, LANES)] for _ in starts]
+        for k in loop(first, first + count):
+            for panel in panels:
+                for column in range(0, width, CACHE_LINE):
+                    panel.prefetch(k * width + column + _AHEAD, level=1)
+            factors = [start[k] for start in starts]
+            vectors = [panel.read(k * width + column) for panel in panels for column in range(0, width, LANES)]
+            for vector, *by_row in zip(vectors, *totals, strict=True):
+                for factor, total in zip(factors, by_row, strict=True):
+                    total.value = multiply_add(factor, vector, total.value)
+        for at, total in enumerate(total for line in totals for total in line):
+            sums.store(at * LANES, total.value + select(first.equals(0), -0.0, sums.load(at * LANES)))
+    columns = strip * pitch, smaller(right.columns - strip * pitch, pitch)
+    store_sums(sink, finish, sums, pitch, matrix, (constant(0), rows), columns)
