@@ -20,7 +20,7 @@ from .inference import attrs_key, bound, output_dtype, simplest
 from .table import FUSIONS, REWRITES
 from .values import Extent, Node, Refusal, Size, Value, sizes_in
 
-MAX_BUILT = 500_000
+MAX_BUILT = 250_000
 """Of nodes, dead ones included. A few nested functions can stand for any number."""
 _FOLDED_BYTES, _FOLDED_WORK = 2**18, 2**22  # of one node. Larger ones are left to the program, which is admitted.
 _ALL_FOLDED_BYTES, _ALL_FOLDED_WORK = 2**28, 2**32
@@ -64,9 +64,8 @@ class Builder:
             dtype = "float32"
         array = convert(array, dtype) if dtype else array
         value = Value(self, NAMES[array.dtype], array.shape, array, fixed=True)
-        if array.nbytes > _MERGED_BYTES:
-            return value
-        return self._seen.setdefault((value.dtype, array.shape, array.tobytes()), value)  # type: ignore[no-any-return]
+        key = id(array) if array.nbytes > _MERGED_BYTES else (value.dtype, array.shape, array.tobytes())
+        return self._seen.setdefault(key, value)  # type: ignore[no-any-return]
 
     def placeholder(self, name: str, dtype: DType, shape: list[int | str | None]) -> Value:
         value = Value(self, dtype, name=name)

@@ -1,7 +1,7 @@
 """From a model's files to its message and its arrays."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -58,10 +58,18 @@ class Tensors:
             self._files |= {location: [_mapped(external_file(path, location))] for location in locations}
         if missing := [location for location in locations if location not in self._files]:
             raise MissingExternalData.of(missing)
-        # Many tensors may name the same bytes, and each may need a copy to align, join or unpack them.
-        self._copies_left = 2 * sum(part.size for parts in self._files.values() for part in parts) + 2**20
+        # Any number of tensors may name the same bytes. Those of 4 bits take twice theirs in memory.
+        self._bytes_left = 2 * sum(part.size for parts in self._files.values() for part in parts) + 2**20
+        self._read: dict[Hashable, tuple[onnx.TensorProto, Array]] = {}
 
     def array(self, tensor: onnx.TensorProto) -> Array:
+        """The same array each time: a function may be called often, and tied weights share their place in a file."""
+        key = (tensor.data_type, *tensor.dims, *_placement(tensor).items()) if _is_external(tensor) else id(tensor)
+        if key not in self._read:
+            self._read[key] = tensor, self._array(tensor)
+        return self._read[key][1]
+
+    def _array(self, tensor: onnx.TensorProto) -> Array:
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
         try:
             if min(shape, default=0) < 0:
@@ -71,9 +79,8 @@ class Tensors:
                 return onnx.numpy_helper.to_array(tensor)
             data = self._bytes(_placement(tensor), packed_bytes(dtype, math.prod(shape)))
             array = array_from_bytes(data.data, dtype, shape, tensor.name)
-            if data.base is None or not np.may_share_memory(array, data):
-                self._copies_left -= array.nbytes
-            if self._copies_left < 0:
+            self._bytes_left -= array.nbytes
+            if self._bytes_left < 0:
                 raise TooLarge("the model's tensors overlap in its external data, and need over twice its size.")
             return array
         except InvalidRequest:

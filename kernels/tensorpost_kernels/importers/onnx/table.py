@@ -1,7 +1,7 @@
 """The tables: a translation for each ONNX operator, and rules that simplify calls of our own."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -13,8 +13,10 @@ class Translation(NamedTuple):
     since: int
     parameters: Mapping[str, inspect.Parameter]
 
-    def takes(self, attribute: str) -> bool:
-        return attribute in self.parameters or any(each.kind is each.VAR_KEYWORD for each in self.parameters.values())
+    def takes(self, attribute: str, declared: Container[str]) -> bool:
+        """One that passes its attributes on takes all that ONNX has `declared`."""
+        passes_on = any(each.kind is each.VAR_KEYWORD for each in self.parameters.values())
+        return attribute in (declared if passes_on else self.parameters)
 
 
 TRANSLATIONS: dict[str, Translation] = {}

@@ -156,6 +156,10 @@ class Value:
             self.dims = tuple(self.graph.size_of(self, axis) if dim is None else dim for axis, dim in enumerate(best))
         return self
 
+    def of_rank(self, rank: int) -> "Value":
+        """Itself, or a copy with the rank that its reader needs. In another branch it may have another."""
+        return self if self.dims is not None else self._op("reorder").shaped([None] * rank)
+
     def made_by(self, *operators: str) -> "Node | None":
         """The node that gives it as its first output, if that has one of these operators."""
         node = self.node

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from tensorpost_tensors.dtypes import TABLE
 from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
 
 from .builder import Builder
 from .files import Tensors
-from .table import NEWEST_OPSET, TRANSLATIONS
-from .values import Refusal, Size, Unknown, Value
+from .schemas import function_body, known_attributes
+from .table import TRANSLATIONS
+from .values import Refusal, Value
 
 _MAX_DEPTH = 40
+_LONGEST_NAME = 500
 _MISUSE = (InvalidRequest, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 """What a translation raises for a node with the wrong number, kind or shape of inputs or attributes."""
 
@@ -60,10 +61,12 @@ class Walker:
         values: dict[str, Any] = {tensor.name: tensor for tensor in graph.initializer}
         values |= {sparse.values.name: sparse for sparse in graph.sparse_initializer}
         values |= zip([info.name for info in graph.input if info.name not in values], inputs, strict=True)
-        scope = outer._replace(values=outer.values.new_child(values))
+        scope = outer._replace(values=outer.values.new_child(values), depth=outer.depth + 1)
         return self._run(graph.node, scope, [info.name for info in graph.output])
 
     def _run(self, nodes: Sequence[onnx.NodeProto], scope: Scope, outputs: Sequence[str]) -> list[Any]:
+        if scope.depth > _MAX_DEPTH:
+            raise TooLarge(f"the model's functions and branches nest more than {_MAX_DEPTH} deep.")
         for node in _in_order(nodes, outputs):
             self._node(node, scope)
         return [self._read(name, scope) if name else None for name in outputs]
@@ -84,7 +87,7 @@ class Walker:
         g.count()
         name = node.name or f"{node.op_type} giving {next(filter(None, node.output))}"
         g.opset, g.wanted = scope.opset, [bool(output) for output in node.output]
-        g.origin = f"{scope.caller}/{name}" if scope.caller and node.name else scope.caller or name
+        g.origin = (f"{scope.caller}/{name}" if scope.caller and node.name else scope.caller or name)[-_LONGEST_NAME:]
         inputs: list[Any] = []
         try:
             inputs = [self._read(name, scope) if name else None for name in node.input]
@@ -123,8 +126,8 @@ class Walker:
         if node.domain not in ("", "ai.onnx"):
             raise Refusal("this operator is not part of standard ONNX, and is not supported")
         if translation := TRANSLATIONS.get(node.op_type):
-            _require_known_form(node.op_type, scope.opset, translation.since)
-            if unknown := [name for name in attributes if not translation.takes(name)]:
+            declared = known_attributes(node.op_type, scope.opset, translation.since)
+            if unknown := [name for name in attributes if not translation.takes(name, declared)]:
                 raise Refusal(f"the attribute {' and '.join(map(quote, unknown))} is not supported")
             attrs = {name: self._attribute(attribute, scope) for name, attribute in attributes.items()}
             while inputs and inputs[-1] is None:
@@ -132,7 +135,7 @@ class Walker:
             results = translation.function(self.g, *inputs, **attrs)
             if results is not NotImplemented:
                 return [results] if isinstance(results, Value) else list(results)
-        body, defaults = _function_body(node, attributes, inputs, scope.opset)
+        body, defaults = function_body(node, attributes, inputs, scope.opset)
         return self._call(body, inputs, defaults | attributes, scope)
 
     def _attribute(self, attribute: onnx.AttributeProto, scope: Scope) -> Any:
@@ -150,8 +153,6 @@ class Walker:
     def _call(
         self, function: onnx.FunctionProto, inputs: list[Any], given: Mapping[str, onnx.AttributeProto], scope: Scope
     ) -> list[Any]:
-        if scope.depth >= _MAX_DEPTH:
-            raise TooLarge(f"the model's functions call each other more than {_MAX_DEPTH} deep.")
         values = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
         arguments = {default.name: default for default in function.attribute_proto} | dict(given)
         opset = opset_in(function.opset_import, scope.opset)
@@ -160,59 +161,10 @@ class Walker:
         return self._run(function.node, inner, wanted)
 
 
-@functools.lru_cache(maxsize=1024)
-def _require_known_form(op_type: str, opset: int, since: int) -> None:
-    """An opset outside those that a translation was written for will do, if the operator is the same in it."""
-
-    def form(version: int) -> int | None:
-        is_known = 0 < version <= onnx.defs.onnx_opset_version() and onnx.defs.has(op_type, version)
-        return onnx.defs.get_schema(op_type, version).since_version if is_known else None
-
-    nearest = min(max(opset, since), NEWEST_OPSET)
-    if opset != nearest and (form(opset) is None or form(opset) != form(nearest)):
-        raise Refusal(f"its form in opset {opset} is not supported. Export with one from {max(since, 11)} to {NEWEST_OPSET}")
-
-
 def _reason(error: Exception, inputs: list[Any]) -> str:
     if isinstance(error, Refusal | InvalidRequest):
         return (error.detail if isinstance(error, InvalidRequest) else str(error)).rstrip(".")
     return f"its attributes or its inputs {quote(inputs)} are not valid ({error})"
-
-
-def _function_body(
-    node: onnx.NodeProto, attributes: Mapping[str, onnx.AttributeProto], inputs: list[Any], opset: int
-) -> tuple[onnx.FunctionProto, dict[str, onnx.AttributeProto]]:
-    """ONNX's own definition of an operator in terms of others, and the defaults of its attributes."""
-    if not 0 < opset <= onnx.defs.onnx_opset_version() or not onnx.defs.has(node.op_type, opset):
-        raise Refusal(f"this operator is not known in opset {opset}")
-    schema: Any = onnx.defs.get_schema(node.op_type, opset)
-    defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
-    if versions := schema.function_opset_versions:
-        body = schema.get_function_with_opset_version(_nearest(versions, opset))
-    elif versions := schema.context_dependent_function_opset_versions:
-        call = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output)
-        for name, attribute in (defaults | dict(attributes)).items():
-            call.attribute.append(attribute)
-            call.attribute[-1].name = name
-        types = [_type_of(value).SerializeToString() for value in [*inputs, *[None] * len(node.input)][: len(node.input)]]
-        version = _nearest(versions, opset)
-        body = schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
-    else:
-        raise Refusal("this operator is not supported")
-    if not body:
-        raise Unknown("this use of the operator is not supported")
-    return onnx.FunctionProto.FromString(body), defaults
-
-
-def _nearest(versions: list[int], opset: int) -> int:
-    return max((version for version in versions if version <= opset), default=min(versions))
-
-
-def _type_of(value: Value | None) -> onnx.TypeProto:
-    if value is None:
-        return onnx.TypeProto()
-    shape = None if value.dims is None else [None if isinstance(dim, Size) else dim for dim in value.dims]
-    return onnx.helper.make_tensor_type_proto(TABLE[value.dtype].onnx, shape)
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

@@ -104,9 +104,9 @@ def test_tensors_that_overlap_cannot_multiply_the_memory():
     for index in range(9):
         tensor = model.graph.initializer.add(name=f"w{index}", dims=[2**18], data_type=1, data_location=1)
         tensor.external_data.add(key="location", value="w")
-        tensor.external_data.add(key="offset", value="1")
+        tensor.external_data.add(key="offset", value=str(index))
     with pytest.raises(TooLarge, match="overlap"):
-        import_model(model.SerializeToString(), external={"w": [np.zeros(2**20 + 1, np.uint8)]})
+        import_model(model.SerializeToString(), external={"w": [np.zeros(2**20 + 9, np.uint8)]})
 
 
 def checkpoint():

@@ -134,3 +134,25 @@ def test_an_error_in_a_run_quotes_the_node():
     model = compile(imported('m (float[n] x, float[k] w) => (y) { ["/block/Add"] y = Add(x, w) }'))
     with pytest.raises(InvalidRequest, match="/block/Add"):
         model({"x": noise(2), "w": noise(3)})
+
+
+def test_a_piece_can_be_taken_from_a_sequence_of_unknown_length():
+    model = imported("""m (float[n] x, int64[k] sizes) => (y, z) <int64 one = {1}, int64 two = {2}> {
+        pieces = SplitToSequence(x, sizes)
+        y = SequenceAt(pieces, one)
+        pairs = SplitToSequence(x, two)
+        z = SequenceAt(pairs, two)
+    }""")
+    outputs = compile(model)({"x": [0, 1, 2, 3, 4], "sizes": [1, 3, 1]})
+    assert (outputs["y"].tolist(), outputs["z"].tolist()) == ([1, 2, 3], [4])
+
+
+def test_a_rank_that_holds_in_one_branch_is_not_assumed_outside_it():
+    text = """m (float[n, 1, k] x, bool flat) => (y, rank) <int64[1] one = {1}> {
+        h = If(flat) <then_branch = a () => (s) { s = Squeeze(x, one) }, else_branch = b () => (i) { i = Identity(x) }>
+        y = If(flat) <then_branch = c () => (t) { t = Neg(h) }, else_branch = d () => (u) { u = Conv(h, w) }>
+        sizes = Shape(h)
+        rank = Size(sizes)
+    }"""
+    model = compile(imported(text, w=noise(1, 1, 2)))
+    assert [model({"x": noise(2, 1, 4), "flat": flat})["rank"] for flat in (True, False)] == [2, 3]

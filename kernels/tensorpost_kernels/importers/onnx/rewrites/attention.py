@@ -15,7 +15,7 @@ from ..values import Node, Value
 from .matching import either_way, number, operands, scaled, source, unwidened
 
 _MOVES = ("reshape", "unsqueeze", "drop_axes", "expand", "transpose", "strided_slice", "gather", "tile", "trilu")
-_DEEPEST = 24
+_DEEPEST = 128
 _SWAMPING = -1e30
 """Beside this, any score vanishes. So adding it is the same as putting it in the score's place."""
 
@@ -94,7 +94,8 @@ def _may_hide_all(mask: Value, depth: int = _DEEPEST) -> bool:
     node = mask.made_by("cast", "select_v2", "mul", "sub", "concat", *_MOVES)
     if not node or not depth or (node.operator.name == "cast" and _narrows(node.operands[0], mask)):
         return True
-    return any(_may_hide_all(operand, depth // len(node.operands) - (depth > 1)) for operand in node.operands)
+    floats = [operand for operand in node.operands if "float" in operand.dtype]
+    return any(_may_hide_all(operand, (depth - 1) // len(floats)) for operand in floats)
 
 
 def _narrows(x: Value, result: Value) -> bool:

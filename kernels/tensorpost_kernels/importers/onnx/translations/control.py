@@ -1,13 +1,14 @@
 """Branches, and the loops and sequences whose lengths are known at import, which are unrolled."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..builder import Builder
 from ..table import translates
 from ..values import Refusal, Size, Unknown, Value
-from .structure import entries, stacked
+from .structure import stacked
 
 Subgraph = Callable[..., list[Any]]
 _MOST_TURNS = 1024
@@ -37,9 +38,9 @@ def _merged(g: Builder, flags: list[Value], pair: tuple[Any, Any]) -> Value:
 
 def _turns(count: object) -> range:
     if not isinstance(count, int):
-        raise Refusal("a loop is supported only if its number of turns is fixed in the file")
+        raise Refusal("only a loop or sequence whose length is fixed in the file is supported")
     if not 1 <= count <= _MOST_TURNS:
-        raise Refusal(f"a loop is supported only with 1 to {_MOST_TURNS} turns, but has {count}")
+        raise Refusal(f"its length is {count}, but only 1 to {_MOST_TURNS} are supported")
     return range(count)
 
 
@@ -48,9 +49,9 @@ def loop(g: Builder, count: Value | None, going: Value | None = None, *state: An
     limit = None if count is None else count.entries()[0]
     flag, collected = going or g.constant(True), []
     for turn in itertools.count():
-        if turn == limit or (going and flag.constant is not None and not flag.constant.item()):
+        if turn == limit or (flag.constant is not None and not flag.constant.item()):
             break
-        _turns(None if isinstance(limit, Size) or (going and flag.constant is None) else turn + 1)
+        _turns(None if isinstance(limit, Size) or flag.constant is None else turn + 1)
         flag, *results = body(g.constant(turn), flag, *state)
         state = tuple(results[: len(state)])
         collected.append(results[len(state) :])
@@ -89,32 +90,55 @@ def sequence_construct(g: Builder, *items: Value, dtype: int = 1) -> list[Any]:
 
 
 @translates("SequenceAt")
-def sequence_at(g: Builder, sequence: list[Value], position: Value) -> Any:
+def sequence_at(g: Builder, sequence: Sequence[Value], position: Value) -> Any:
     return sequence[position.known("the position").item()]
 
 
 @translates("SequenceInsert")
-def sequence_insert(g: Builder, sequence: list[Value], item: Value, position: Value | None = None) -> list[Any]:
+def sequence_insert(g: Builder, sequence: Sequence[Value], item: Value, position: Value | None = None) -> list[Any]:
     place = len(sequence) if position is None else position.known("the position").item()
-    return [[*sequence[:place], item, *sequence[place:]]]
+    items = list(sequence)
+    return [[*items[:place], item, *items[place:]]]
 
 
 @translates("SequenceLength")
-def sequence_length(g: Builder, sequence: list[Value]) -> Value:
+def sequence_length(g: Builder, sequence: Sequence[Value]) -> Value:
     return g.constant(len(sequence))
 
 
 @translates("ConcatFromSequence")
-def concat_from_sequence(g: Builder, sequence: list[Value], *, axis: int, new_axis: int = 0) -> Any:
+def concat_from_sequence(g: Builder, sequence: Sequence[Value], *, axis: int, new_axis: int = 0) -> Any:
     return stacked(g, sequence, axis) if new_axis else g.op("concat", sequence, axis=axis)
 
 
+@dataclass
+class _Pieces(Sequence[Value]):
+    """A tensor's pieces, cut as they are asked for. Exporters read some without knowing how many there are."""
+
+    x: Value
+    axis: int
+    sizes: Value | None
+    keepdims: int
+
+    def __len__(self) -> int:
+        if self.sizes is not None and self.sizes.rank:
+            return len(_turns(self.sizes.shape[0]))
+        return len(_turns((self.x.shape[self.axis] - 1) // (self.sizes.entries()[0] if self.sizes else 1) + 1))
+
+    def __iter__(self) -> Iterator[Value]:
+        return (self[place] for place in range(len(self)))
+
+    def __getitem__(self, place: Any) -> Any:
+        place = place if place >= 0 else range(len(self))[place]
+        if self.sizes is None:
+            return self.x.take(self.axis, [place] if self.keepdims else place)
+        if self.sizes.rank:
+            [size], [end] = (x.take(0, place).entries() for x in (self.sizes, self.x.graph.op("cumsum", self.sizes)))
+            return self.x.cut(self.axis, end - size, end)
+        [size] = self.sizes.entries()
+        return self.x.cut(self.axis, place * size, (place + 1) * size)
+
+
 @translates("SplitToSequence")
-def split_to_sequence(g: Builder, x: Value, split: Value | None = None, *, axis: int = 0, keepdims: int = 1) -> list[Any]:
-    if split is not None and split.rank == 1:
-        bounds = [0, *itertools.accumulate(entries(split))]
-    else:
-        step = 1 if split is None else split.known("the size of the pieces").item()
-        bounds = [step * turn for turn in range(len(_turns(-(-int(x.shape[axis]) // step))) + 1)]
-    pieces = [x.cut(axis, start, end) for start, end in itertools.pairwise(bounds)]
-    return [pieces if keepdims or split is not None else [piece.squeeze(axis) for piece in pieces]]
+def split_to_sequence(g: Builder, x: Value, split: Value | None = None, *, axis: int = 0, keepdims: int = 1) -> Any:
+    return [_Pieces(x, axis, split, keepdims)]

@@ -51,7 +51,7 @@ def convolution(
 ) -> Value:
     """A call of one of our convolutions with ONNX's attributes. One over a single axis gains another, of size 1."""
     rank = w.rank - 2
-    x = x.shaped([None] * w.rank)
+    x = x.of_rank(w.rank)
     strides, dilations = strides or [1] * rank, dilations or [1] * rank
     if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
         totals = [_same_padding(g, *axis) for axis in zip(x.shape[2:], w.shape[2:], strides, dilations, strict=True)]

@@ -27,14 +27,14 @@ def _layer(
     activation_beta: Sequence[float] = (),
 ) -> list[Value]:
     x, weights, recurrences, biases, lengths = inputs
-    x = x.transpose(1, 0, 2) if layout else x.shaped([None] * 3)
+    x = x.transpose(1, 0, 2) if layout else x.of_rank(3)
     results = []
     for index, reverse in enumerate({"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]):
         projected = g.op("matmul", x, weights.take(0, index), transpose_y=True)
         both = biases and biases.take(0, index).reshape([2, -1])
         shared, arguments = own(index, both and both.take(0, 1))
         projected = projected + (both.take(0, 0) + shared) if both else projected
-        arguments |= {key: state and state.shaped([None] * 3).take(layout, index) for key, state in states.items()}
+        arguments |= {key: state and state.of_rank(3).take(layout, index) for key, state in states.items()}
         results.append(g.op(name, projected, recurrences.take(0, index), lengths=lengths, reverse=reverse, clip=clip, **arguments))
     every, *last = zip(*results, strict=True)
     out = stacked(g, every, 1)
