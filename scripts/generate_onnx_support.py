@@ -21,11 +21,11 @@ def page(outcomes: Mapping[str, tuple[str, str]]) -> str:
         result, why = outcomes[case.name]
         counts[case.operator][result] += 1
         if result == "refused":
-            reasons[case.operator][re.sub(r" The node is named .*", "", why).rpartition(": ")[2]] = None
+            reasons[case.operator][re.sub(r" The node is named .*", "", why).rpartition(": ")[2].rstrip(".")] = None
     total, supported = sum(counts.values(), Counter[str]()), supported_operators()
     missing = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain} - supported.keys()
     rows = [
-        f"| {name} | {how} | {counts[name]['passed']} of {counts[name].total()} | {' '.join(reasons[name])} |"
+        f"| {name} | {how} | {counts[name]['passed']} of {counts[name].total()} | {'; '.join(reasons[name])} |"
         for name, how in sorted(supported.items(), key=lambda item: item[0].lower())
     ]
     return f"""# Supported ONNX operators
@@ -45,8 +45,8 @@ onnx {onnx.__version__} comes with {total.total():,} node tests. Of those, {tota
 
 ## Supported
 
-An operator has a translation of ours, or is replaced by the function body with which ONNX defines it. The table counts the
-tests that have one node. The other {counts[""].total()} tests have several, and {counts[""]["passed"]} of them pass.
+An operator has a translation of ours, or is replaced by the function body with which ONNX defines it. The table counts
+the tests of one node. The other {counts[""].total()} tests have several, and {counts[""]["passed"]} of them pass.
 
 | operator | by | tests passed | why others are refused |
 |---|---|---|---|

@@ -81,7 +81,10 @@ def _exact(call: Call, inputs: dict[str, Any], named: Callable[[Any], dict[str, 
     except (TensorpostError, ValueError):
         return {}
     specs = named(call.outputs)
-    return {name: convert(np.asarray(x), "float64" if is_float(specs[name].dtype) else specs[name].dtype) for name, x in results.items()}
+    return {
+        name: convert(np.asarray(x), "float64" if is_float(specs[name].dtype) else specs[name].dtype)
+        for name, x in results.items()
+    }
 
 
 def _compared(actual: Array, exact: Array) -> tuple[float, float, int]:

@@ -117,7 +117,9 @@ def _lstm(x: Array, weight: Array, peepholes: Array | None, recurrence: Recurren
 
         def gate(index: int, cell: Any) -> Any:
             part = slice(index * width, (index + 1) * width)
-            return curve("sigmoid", sums[:, part] if peepholes is None else sums[:, part] + cell * wide(peepholes[part]))
+            return curve(
+                "sigmoid", sums[:, part] if peepholes is None else sums[:, part] + cell * wide(peepholes[part])
+            )
 
         cell = gate(2, cell) * cell + gate(0, cell) * curve("tanh", sums[:, 3 * width :])
         return gate(1, cell) * curve("tanh", cell, clipped=False), cell

@@ -58,7 +58,9 @@ def _made_up(name: str, spec: Spec, sizes: Mapping[str, int], rng: np.random.Gen
     shape = [usual(axis, dim) if isinstance(dim, Symbol) else dim for axis, dim in enumerate(spec.shape)]
     if "mask" in name or "len" in name:
         return convert(np.ones(shape), spec.dtype)
-    return convert(np.asarray(rng.standard_normal(shape) if is_float(spec.dtype) else rng.integers(0, 2, shape)), spec.dtype)
+    return convert(
+        np.asarray(rng.standard_normal(shape) if is_float(spec.dtype) else rng.integers(0, 2, shape)), spec.dtype
+    )
 
 
 def accuracy(file: Path, words: list[str], sizes_text: str) -> dict[str, Any]:

@@ -23,7 +23,9 @@ def write_document(g: Builder, inputs: Mapping[str, Value], outputs: Mapping[str
         "nodes": [_node_document(node, names, needed) for node in nodes],
         "constants": {name: value.constant for value, name in names.given.items() if value.constant is not None},
         "outputs": list(outputs),
-        "hints": {names.of(out): described(out) for out in _hard_to_check(nodes) if out in needed and out.dims is not None},
+        "hints": {
+            names.of(out): described(out) for out in _hard_to_check(nodes) if out in needed and out.dims is not None
+        },
     }
 
 

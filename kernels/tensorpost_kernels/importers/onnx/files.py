@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from tensorpost_tensors.dims import check_shape
 from tensorpost_tensors.dtypes import TABLE, Array, DType, packed_bytes
@@ -34,7 +34,7 @@ def parse(source: bytes | memoryview | Path) -> onnx.ModelProto:
     if mistake := mistaken_file(head):
         raise MalformedBody(f"{subject} is {mistake}", code="not_a_model")
     try:
-        model = onnx.ModelProto.FromString(data)  # type: ignore[arg-type]
+        model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except DecodeError:
         model = onnx.ModelProto()
     if model.HasField("graph") and model.opset_import:

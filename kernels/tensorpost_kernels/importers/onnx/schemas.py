@@ -22,7 +22,9 @@ def known_attributes(op_type: str, opset: int, since: int) -> frozenset[str]:
 
     nearest = min(max(opset, since), NEWEST_OPSET)
     if opset != nearest and (form(opset) is None or form(opset) != form(nearest)):
-        raise Refusal(f"its form in opset {opset} is not supported. Export with one from {max(since, 11)} to {NEWEST_OPSET}")
+        raise Refusal(
+            f"its form in opset {opset} is not supported. Export with one from {max(since, 11)} to {NEWEST_OPSET}"
+        )
     if not onnx.defs.has(op_type, opset):
         raise Refusal(f"this operator is not known in opset {opset}")
     return frozenset(onnx.defs.get_schema(op_type, opset).attributes)
@@ -43,7 +45,9 @@ def function_body(
         for name, attribute in (defaults | dict(attributes)).items():
             call.attribute.append(attribute)
             call.attribute[-1].name = name
-        types = [_type_of(value).SerializeToString() for value in [*inputs, *[None] * len(node.input)][: len(node.input)]]
+        types = [
+            _type_of(value).SerializeToString() for value in [*inputs, *[None] * len(node.input)][: len(node.input)]
+        ]
         version, context = _nearest(versions, opset), onnx.checker.C.CheckerContext()
         context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
         try:

@@ -40,7 +40,9 @@ def translates(*op_types: str, since: int = OLDEST_OPSET) -> Callable[[Function]
     return declare
 
 
-def _declaring(table: dict[str, list[Callable[..., Any]]], operators: tuple[str, ...]) -> Callable[[Function], Function]:
+def _declaring(
+    table: dict[str, list[Callable[..., Any]]], operators: tuple[str, ...]
+) -> Callable[[Function], Function]:
     def declare(rule: Function) -> Function:
         for name in operators:
             table.setdefault(name, []).append(rule)

@@ -140,10 +140,14 @@ class Value:
 
     def entries(self) -> list[Extent]:
         """Its elements, which must be a few whole numbers."""
-        if self.elements is None and not self.is_few and (self.constant is None or self.constant.size > MAX_LIST_LENGTH):
+        if (
+            self.elements is None
+            and not self.is_few
+            and (self.constant is None or self.constant.size > MAX_LIST_LENGTH)
+        ):
             raise Unknown(f"it needs a short list of a known length, but got {self}")
         if self.constant is not None:
-            return self.constant.ravel().tolist()  # type: ignore[no-any-return]
+            return self.constant.ravel().tolist()
         if self.elements is None:
             self.elements = [self.graph.size_of(self, ~index) for index in range(math.prod(self.sizes))]
         return list(self.elements)

@@ -134,7 +134,9 @@ def inputs_for(family, sizes):
             inputs[name] = np.ones(shape, np.int64)
             inputs[name][1:, -2:] = 0
         else:
-            inputs[name] = rng.integers(3, 99, shape) if name.endswith("ids") else rng.standard_normal(shape, np.float32)
+            inputs[name] = (
+                rng.integers(3, 99, shape) if name.endswith("ids") else rng.standard_normal(shape, np.float32)
+            )
     return inputs
 
 
@@ -159,7 +161,9 @@ def exported(name, exporter, family=None, opset=None):
     folder.mkdir(parents=True, exist_ok=True)
     family = family or FAMILIES[name]
     model, sample = _Exported(family).eval(), tuple(map(torch.from_numpy, inputs_for(family, SAMPLE).values()))
-    axes = {key: {at: dim for at, dim in enumerate(dims) if isinstance(dim, str)} for key, dims in family.inputs.items()}
+    axes = {
+        key: {at: dim for at, dim in enumerate(dims) if isinstance(dim, str)} for key, dims in family.inputs.items()
+    }
     if exporter == "dynamo":
         options = {"dynamic_shapes": (tuple(axes.values()),), "verbose": False, "opset_version": opset}
     else:

@@ -10,7 +10,6 @@ import weakref
 import zipfile
 
 import numpy as np
-import onnx
 import pytest
 
 from tensorpost_kernels import InvalidRequest, TensorpostError, TooLarge, compile
@@ -89,7 +88,8 @@ def test_bytes_open_no_file_and_list_what_they_need(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("data", "said"), [(None, "missing"), (b"", "cut short"), (WEIGHTS.tobytes()[:-1], "cut short"), (POINTER, "Git LFS")]
+    ("data", "said"),
+    [(None, "missing"), (b"", "cut short"), (WEIGHTS.tobytes()[:-1], "cut short"), (POINTER, "Git LFS")],
 )
 def test_faulty_external_data_is_named(tmp_path, data, said):
     (tmp_path / "model.onnx").write_bytes(external_layer())
@@ -218,4 +218,6 @@ def test_only_the_document_holds_the_weights():
 
 
 def test_the_onnx_package_is_not_imported_before_it_is_needed():
-    subprocess.run([sys.executable, "-c", "import sys, tensorpost_kernels; assert 'onnx' not in sys.modules"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", "import sys, tensorpost_kernels; assert 'onnx' not in sys.modules"], check=True
+    )

@@ -14,7 +14,9 @@ SIZES = [
     {"batch": 3, "length": 11, "past": 0, "source": 6, "frames": 333, "height": 40, "width": 56},
     {"batch": 1, "length": 1, "past": 6, "source": 13, "frames": 90, "height": 64, "width": 32},
 ]
-ATTENDING = "bert bert-eager roberta distilbert mpnet modernbert t5 bart gpt2 llama qwen3 gemma2 phi vit clip dinov2 swin"
+ATTENDING = (
+    "bert bert-eager roberta distilbert mpnet modernbert t5 bart gpt2 llama qwen3 gemma2 phi vit clip dinov2 swin"
+)
 ATTENDING += " whisper wav2vec2 transformer"
 OTHERS = "deberta resnet convnext mobilenet lstm gru unet"
 # The newer exporter takes ten times as long, so it writes one model of each kind.

@@ -61,7 +61,8 @@ ROTARY = """m (float[n, 2, l, 8] q, float[l, 4] f) => (y)
     y = Add(a, b)
 }"""
 ATTENTION = """m (float[n, 2, l, 8] q, float[n, 1, s, 8] k, float[n, 1, l, s] mask) => (y)
-    <float scale = {0.6}, float zero = {0}, int64[1] two = {2}, int64[5] twice = {1, 1, 2, 1, 1}, int64[4] heads = {0, 2, -1, 8}> {
+    <float scale = {0.6}, float zero = {0}, int64[1] two = {2},
+     int64[5] twice = {1, 1, 2, 1, 1}, int64[4] heads = {0, 2, -1, 8}> {
     single = Unsqueeze(k, two)
     repeated = Expand(single, twice)
     keys = Reshape(repeated, heads)
@@ -75,7 +76,9 @@ ATTENTION = """m (float[n, 2, l, 8] q, float[n, 1, s, 8] k, float[n, 1, l, s] ma
     safe = Where(bad, zero, p)
     y = MatMul(safe, keys)
 }"""
-FILLED = ATTENTION.replace("masked = Add(scores, mask)", "seen = Greater(mask, zero) masked = Where(seen, scores, fill)")
+FILLED = ATTENTION.replace(
+    "masked = Add(scores, mask)", "seen = Greater(mask, zero) masked = Where(seen, scores, fill)"
+)
 
 
 def outcome(text):

@@ -28,7 +28,9 @@ def test_shape_arithmetic_becomes_an_attribute(shape):
 
 
 def test_outputs_show_the_names_in_the_file_but_are_not_held_to_them():
-    document = imported("m (float[n, 2] x) => (float[twice, 2] y, float[n, 2] z) { y = Concat<axis = 0>(x, x) z = Neg(y) }")
+    document = imported(
+        "m (float[n, 2] x) => (float[twice, 2] y, float[n, 2] z) { y = Concat<axis = 0>(x, x) z = Neg(y) }"
+    )
     described = Program(document).describe()
     assert described["inputs"] == {"x": {"dtype": "float32", "shape": ["n", 2]}}
     assert described["outputs"]["y"]["shape"] == ["twice", 2]
@@ -66,7 +68,9 @@ def test_the_branches_of_an_if_may_differ_in_rank():
         imported("""m (float[n, k] x) => (y) <int64[1] one = {1}> {
             k = Shape<start = 1>(x)
             single = Equal(k, one)
-            z = If(single) <then_branch = a () => (s) { s = Squeeze(x, one) }, else_branch = b () => (i) { i = Identity(x) }>
+            z = If(single) <
+                then_branch = a () => (s) { s = Squeeze(x, one) },
+                else_branch = b () => (i) { i = Identity(x) }>
             y = Neg(z)
         }""")
     )

@@ -71,7 +71,10 @@ def test_recurrent_layers_with_uneven_lengths(op_type, gates, states, direction,
     weights = [noise(ways, gates * width, 5), noise(ways, gates * width, width) / 3, noise(ways, 2 * gates * width)]
     starts = [noise(ways, 3, width) / (1 + state) for state in range(states)]
     peepholes = [noise(ways, 3 * width)] * (op_type == "LSTM" and variant == 1)
-    attrs = {"GRU": {"linear_before_reset": variant % 2}, "RNN": {"activations": [("Tanh", "Relu")[variant % 2]] * ways}}
+    attrs = {
+        "GRU": {"linear_before_reset": variant % 2},
+        "RNN": {"activations": [("Tanh", "Relu")[variant % 2]] * ways},
+    }
     attrs = attrs.get(op_type, {}) | ({"clip": 0.8} if variant == 2 else {})
     inputs = [noise(6, 3, 5), *weights, np.int32([6, 1, 4]), *starts, *peepholes]
     check(op_type, inputs, [1, 2, 3, 7], 1 + states, hidden_size=width, direction=direction, **attrs)

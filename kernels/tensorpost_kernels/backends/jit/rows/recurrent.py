@@ -52,7 +52,9 @@ def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Any]:
     (steps, batch, sums), width, dtype = inputs["x"].shape, inputs["weight"].shape[1], call.inputs["x"].dtype
     outputs = {name: empty((steps, batch, width)[name != "out" :], dtype) for name in call.operator.outputs}
     arrays = _Arrays(**{name: contiguous(array) for name, array in inputs.items()}, **outputs)
-    form = call.attrs.get("activation") or ("late reset" if call.attrs.get("linear_before_reset") else call.operator.name)
+    form = call.attrs.get("activation") or (
+        "late reset" if call.attrs.get("linear_before_reset") else call.operator.name
+    )
     tasks = Tasks(batch, steps * batch * sums * width, sums + 2 * width + LANES)
     _unroll(tasks, arrays, steps, batch, width, form=form, reverse=call.attrs["reverse"])
     return outputs
@@ -122,7 +124,9 @@ def _step(
             state = gate(1, at, mask, new) * functions.tanh(new)
         elif gates == 3:
             update, recalled = gate(0, at, mask), sums.load(2 * width + at, mask) + _or_zeros(arrays.bias)(at, mask)
-            new = functions.tanh(x.read(2 * width + at, mask) + (recalled if form == "gru" else gate(1, at, mask) * recalled))
+            new = functions.tanh(
+                x.read(2 * width + at, mask) + (recalled if form == "gru" else gate(1, at, mask) * recalled)
+            )
             state = (1 - update) * new + update * hidden.load(at, mask)
         else:
             state = larger(0, total(0, at, mask)) if form == "relu" else getattr(functions, form)(total(0, at, mask))

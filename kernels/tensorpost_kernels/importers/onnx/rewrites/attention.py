@@ -116,7 +116,9 @@ def attention(g: Builder, node: Node) -> Any:
     shape = (*query.shape[:-1], keys.shape[-1])
     if any(mask.dims is None or mask.rank > rank or _enlarges(mask.dims, shape) for mask in scores.masks):
         return None
-    if not math.isfinite(scale := scores.scale * query_scale * key_scale) or any(m.dtype != value.dtype for m in scores.masks):
+    if not math.isfinite(scale := scores.scale * query_scale * key_scale) or any(
+        m.dtype != value.dtype for m in scores.masks
+    ):
         return None
     key = keys.transpose(*range(rank - 2), rank - 1, rank - 2)
     if rank == 3:
@@ -142,7 +144,8 @@ def _broadcasts(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
 def _halves_agree(table: Value, depth: int = _DEEPEST) -> bool:
     """Whether the second half of the last axis is certain to repeat the first."""
     if table.constant is not None:
-        return table.constant.size < 2**24 and np.array_equal(*np.split(table.constant, 2, -1))
+        first, second = np.split(table.constant, 2, -1)
+        return first.size < 2**24 and np.array_equal(first, second)
     if not (node := table.node) or not depth or table.dims is None:
         return False
     name, last = node.operator.name, (-1, table.rank - 1)
@@ -168,7 +171,13 @@ def _part(value: Value, x: Value) -> range | None:
 def _is_turned(turned: Value, x: Value) -> bool:
     """Whether it is `concat(-second half, first half)` of `x`."""
     node, width = turned.made_by("concat"), x.shape[-1]
-    if not node or len(node.operands) != 2 or node.attr("axis") not in (-1, 3) or not isinstance(width, int) or width % 2:
+    if (
+        not node
+        or len(node.operands) != 2
+        or node.attr("axis") not in (-1, 3)
+        or not isinstance(width, int)
+        or width % 2
+    ):
         return False
     second, first = source(node.operands[0], "neg"), node.operands[1]
     return second is not None and (_part(first, x), _part(second, x)) == (range(width // 2), range(width // 2, width))
@@ -176,7 +185,12 @@ def _is_turned(turned: Value, x: Value) -> bool:
 
 def _table(table: Value, x: Value) -> Value | None:
     """Its first half as `[batch, length, pairs]`, if all heads share it."""
-    if table.dims is None or not 2 <= table.rank <= 4 or table.dims[-1] != x.shape[-1] or _enlarges(table.dims, x.shape):
+    if (
+        table.dims is None
+        or not 2 <= table.rank <= 4
+        or table.dims[-1] != x.shape[-1]
+        or _enlarges(table.dims, x.shape)
+    ):
         return None
     if table.dims[-3:-2] not in ((), (1,)) or not _halves_agree(table):
         return None

@@ -21,7 +21,7 @@ def _leftover(shape: Sequence[Extent], others: Sequence[Extent]) -> Extent | Non
     total, part = (math.prod(dim for dim in dims if isinstance(dim, int)) for dims in (shape, others))
     if taken - have or part <= 0 or total % part:
         return None
-    return math.prod((have - taken).elements(), start=total // part)  # type: ignore[type-var,no-any-return]
+    return math.prod((have - taken).elements(), start=total // part)
 
 
 def _new_shape(node: Node) -> list[Extent] | None:
@@ -48,14 +48,16 @@ def reshape(g: Builder, node: Node) -> Any:
     if (swapped := _swapped_stack(x, dims)) is not None:
         return swapped
     known = [None if dim == -1 else dim for dim in dims]
-    copying = [0 if isinstance(dim, Size) and x.dims[axis : axis + 1] == (dim,) else dim for axis, dim in enumerate(dims)]
+    copying = [
+        0 if isinstance(dim, Size) and x.dims[axis : axis + 1] == (dim,) else dim for axis, dim in enumerate(dims)
+    ]
     unnamed = [dim for dim in copying if isinstance(dim, Size) or dim == -1]
     if 0 in dims or len(unnamed) > 1 or (unnamed and all(dim.is_named for dim in dims if isinstance(dim, Size))):
         return g.emit("reshape", x, shape=dims, allowzero=1).shaped(known)
     return g.emit("reshape", x, shape=[-1 if dim in unnamed else dim for dim in copying], allowzero=0).shaped(known)
 
 
-def _swapped_stack(x: Value, dims: list[Extent]) -> Value | None:
+def _swapped_stack(x: Value, dims: list[Extent]) -> Any:
     """PyTorch swaps the last two axes of attention's keys by merging the others first, and parting them again."""
     swap = x.made_by("transpose")
     if not swap or swap.attrs["perm"] != (0, 2, 1) or len(dims) < 4 or tuple(dims[-2:]) != x.shape[1:]:
@@ -136,7 +138,11 @@ def by_one(g: Builder, node: Node) -> Any:
 @rewrites("select_v2")
 def settled_choice(g: Builder, node: Node) -> Any:
     condition, *choices = node.operands
-    if condition.constant is None or condition.constant.size > 2**16 or len(flags := np.unique(condition.constant)) != 1:
+    if (
+        condition.constant is None
+        or condition.constant.size > 2**16
+        or len(flags := np.unique(condition.constant)) != 1
+    ):
         return None
     chosen, other = choices[:: 1 if flags[0] else -1]
     fits = chosen.dtype == other.dtype and _covers(chosen, condition.dims) and _covers(chosen, other.dims)

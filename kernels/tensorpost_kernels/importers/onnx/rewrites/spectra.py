@@ -21,7 +21,11 @@ def phase(g: Builder, node: Node) -> Any:
     Other runtimes leave rounding noise in an empty bin, and so get by. Our transform leaves an exact zero.
     """
     ratio = node.inputs["x"].made_by("realdiv")
-    if not ratio or not _spectrum(ratio.operands[0]) or _spectrum(ratio.operands[0]) is not _spectrum(ratio.operands[1]):
+    if (
+        not ratio
+        or not _spectrum(ratio.operands[0])
+        or _spectrum(ratio.operands[0]) is not _spectrum(ratio.operands[1])
+    ):
         return None
     imaginary, real = ratio.operands
     return g.op("select_v2", g.op("equal", imaginary, 0) & g.op("equal", real, 0), 0, g.emit("atan", node.inputs["x"]))

@@ -48,7 +48,11 @@ def layer_normalization(
     stash_type: int = 1,
 ) -> list[Value]:
     axis = axis_within("axis", axis, x.rank)
-    if axis and epsilon <= _LARGEST_EPSILON and all(each is None or each.dims == x.shape[axis:] for each in (scale, bias)):
+    if (
+        axis
+        and epsilon <= _LARGEST_EPSILON
+        and all(each is None or each.dims == x.shape[axis:] for each in (scale, bias))
+    ):
         flat = [each and each.reshape([-1]) for each in (scale, bias)]
         y = g.op("layer_norm", x, *flat, begin_norm_axis=axis, epsilon=epsilon)[0]
     else:
@@ -84,7 +88,7 @@ def instance_normalization(g: Builder, x: Value, scale: Value, bias: Value, *, e
 def group_normalization(
     g: Builder, x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Value:
-    grouped = _wide(x).reshape([x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups])  # type: ignore[type-var]
+    grouped = _wide(x).reshape([x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups])
     normal = standardised(g, grouped, 2, epsilon)
     if g.opset < 21:  # There was one scale for each group then.
         return _per_channel(normal, scale, bias).reshape(x.shape).cast(x.dtype)
@@ -154,7 +158,8 @@ def log_probabilities(g: Builder, x: Value, axis: int) -> Value:
     shifted: Value = _wide(x) - g.op("reduce_max", _wide(x), dim=[axis], keep_dim=True)
     is_largest = g.op("equal", shifted, 0)
     others = total(g.op("select_v2", is_largest, 0, g.op("exp", shifted))) + (total(is_largest.cast(shifted.dtype)) - 1)
-    return (shifted - g.op("log1p", others)).cast(x.dtype)
+    logarithm: Value = g.op("log1p", others)
+    return (shifted - logarithm).cast(x.dtype)
 
 
 @translates("LogSoftmax")

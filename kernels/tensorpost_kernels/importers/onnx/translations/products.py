@@ -62,7 +62,13 @@ def convolution(
     else:
         raise Refusal(f"the auto_pad {auto_pad!r} is not supported")
     if rank == 1:
-        x, w, strides, dilations, pairs = x.unsqueeze(2), w.unsqueeze(2), [1, *strides], [1, *dilations], [(0, 0), *pairs]
+        x, w, strides, dilations, pairs = (
+            x.unsqueeze(2),
+            w.unsqueeze(2),
+            [1, *strides],
+            [1, *dilations],
+            [(0, 0), *pairs],
+        )
     paddings = [padding for pair in pairs for padding in pair]
     result: Value = g.op(name, x, w, *others, strides=strides, paddings=paddings, dilations=dilations, groups=group)
     return result.shaped([x.shape[0], w.shape[0], *[1] * (rank == 1), *[None] * rank])
@@ -147,5 +153,9 @@ def _contracted(g: Builder, x: Value, left: str, y: Value, right: str, kept: set
         product = matmul(g, stack(x, left_sizes, rows, inner), stack(y, right_sizes, inner, columns))
     else:
         product = stack(x, left_sizes, rows, []) * stack(y, right_sizes, [], columns)
-    shape = [*product.shape[: len(batch)], *(left_sizes[each] for each in rows), *(right_sizes[each] for each in columns)]
+    shape = [
+        *product.shape[: len(batch)],
+        *(left_sizes[each] for each in rows),
+        *(right_sizes[each] for each in columns),
+    ]
     return product.reshape(shape), "".join(batch + rows + columns)

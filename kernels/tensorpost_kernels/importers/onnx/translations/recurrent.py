@@ -9,7 +9,7 @@ from ..values import Refusal, Value
 from .structure import stacked
 
 Direction = Callable[[int, Value | None], tuple[Value | None, dict[str, Any]]]
-"""From a direction's number and the bias of its states: the part that `x` can hold, and the operator's own arguments."""
+"""From a direction's number and its states' bias: the part that `x` can hold, and the operator's own arguments."""
 
 
 def _layer(
@@ -35,7 +35,9 @@ def _layer(
         shared, arguments = own(index, both and both.take(0, 1))
         projected = projected + (both.take(0, 0) + shared) if both else projected
         arguments |= {key: state and state.of_rank(3).take(layout, index) for key, state in states.items()}
-        results.append(g.op(name, projected, recurrences.take(0, index), lengths=lengths, reverse=reverse, clip=clip, **arguments))
+        results.append(
+            g.op(name, projected, recurrences.take(0, index), lengths=lengths, reverse=reverse, clip=clip, **arguments)
+        )
     every, *last = zip(*results, strict=True)
     out = stacked(g, every, 1)
     return [out.transpose(2, 0, 1, 3) if layout else out, *(stacked(g, parts, layout) for parts in last)]
@@ -49,7 +51,9 @@ def _require_usual(activations: Sequence[str], *usual: str) -> None:
 @translates("RNN")
 def rnn(g: Builder, *inputs: Any, activations: Sequence[str] = ("Tanh", "Tanh"), **attrs: Any) -> list[Value]:
     *common, hidden = _filled(inputs, 6)
-    return _layer(g, "rnn", common, {"hidden": hidden}, lambda at, bias: (bias, {"activation": activations[at]}), **attrs)
+    return _layer(
+        g, "rnn", common, {"hidden": hidden}, lambda at, bias: (bias, {"activation": activations[at]}), **attrs
+    )
 
 
 @translates("GRU")
@@ -62,7 +66,9 @@ def gru(g: Builder, *inputs: Any, activations: Sequence[str] = (), linear_before
         if bias is None:
             return None, arguments
         parts = bias.reshape([3, -1])
-        return g.op("select_v2", [[True], [True], [False]], parts, 0).reshape([-1]), arguments | {"bias": parts.take(0, 2)}
+        return g.op("select_v2", [[True], [True], [False]], parts, 0).reshape([-1]), arguments | {
+            "bias": parts.take(0, 2)
+        }
 
     return _layer(g, "gru", common, {"hidden": hidden}, own, **attrs)
 

@@ -55,7 +55,7 @@ def shape(g: Builder, x: Value, *, start: int = 0, end: int | None = None) -> An
 
 @translates("Size")
 def size(g: Builder, x: Value) -> Any:
-    return g.op("reduce_prod", shape(g, x), reduce_all=True) if x.dims is None else g.sizes(math.prod(x.dims))  # type: ignore[type-var]
+    return g.op("reduce_prod", shape(g, x), reduce_all=True) if x.dims is None else g.sizes(math.prod(x.dims))
 
 
 @translates("Cast")
