@@ -39,7 +39,6 @@ def test_none_is_wrong(outcomes):
 
 def test_nearly_all_pass_that_pass_in_onnx_runtime(outcomes):
     results = collections.Counter(outcomes[case.name][0] for case in node_cases() if onnx_runtime_passes(case))
-    print(results)
     assert results.total() > 1000 and results["passed"] >= 0.95 * results.total()
     assert results.keys() <= {"passed", "refused"}
 
