@@ -26,6 +26,8 @@ class Workload(NamedTuple):
     dtype: DType
     compute: Callable[..., Array]
     repeats: int
+    precision: Any = None
+    sound: bool = True
 
 
 def _attention(q: Array, k: Array, v: Array) -> Array:
@@ -38,6 +40,8 @@ _FACTORS, _HEADS = dict.fromkeys("xy", (2048, 2048)), dict.fromkeys(["query", "k
 WORKLOADS = {
     "product-float32": Workload("matmul", _FACTORS, "float32", np.matmul, 5),
     "product-bfloat16": Workload("matmul", _FACTORS, "bfloat16", np.matmul, 5),
+    "product-tf32": Workload("matmul", _FACTORS, "float32", np.matmul, 3, {"multiply": "tf32"}),
+    "product-that-fails": Workload("matmul", _FACTORS, "float32", np.matmul, 3, sound=False),
     "attention": Workload("attention", _HEADS, "bfloat16", _attention, 1),
     "attention-program": Workload(programs.attention, _HEADS, "bfloat16", _attention, 1),
 }
@@ -57,10 +61,12 @@ def _row(name: str, workload: Workload, *, memory: bool) -> list[str]:
     inputs = {name: convert(rng.standard_normal(shape), workload.dtype) for name, shape in workload.shapes.items()}
     doubles = [array.astype(np.float64) for array in inputs.values()]
     subject = workload.subject if isinstance(workload.subject, str) else workload.subject(inputs, causal=False)
-    request = {"inputs": inputs, "candidate": {"out": convert(workload.compute(*doubles), workload.dtype)}}
+    out = convert(workload.compute(*doubles), workload.dtype)
+    out[..., -64:, -64:] *= workload.sound
+    request = {"inputs": inputs, "candidate": {"out": out}, "precision": workload.precision}
 
     def judge() -> None:
-        assert prepare_verdict(subject, request).run(never)["passed"]
+        assert prepare_verdict(subject, request).run(never)["passed"] == workload.sound
 
     if memory:
         tracemalloc.start()

@@ -8,6 +8,7 @@ import argparse
 import itertools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,15 +75,26 @@ def _results(problem: Problem, source: Source, torch: Any) -> Iterator[tuple[str
 
 
 def trials(
-    seed: int, dtypes: Sequence[DType], kinds: Sequence[str], torch: Any = None, family: str = ""
+    seed: int,
+    dtypes: Sequence[DType],
+    kinds: Sequence[str],
+    torch: Any = None,
+    family: str = "",
+    *,
+    runs: int | None = None,
+    most_faults: int | None = None,
 ) -> Iterator[Trial]:
     for dtype, kind in itertools.product(dtypes, kinds):
         source = Source(np.random.default_rng([seed, DTYPES.index(dtype), KINDS.index(kind)]), dtype, kind)
         for problem in (problem for problem in list(problems(source)) if family in problem.family):
             subject = problem.subject if isinstance(problem.subject, str) else problem.subject(problem.inputs)
             rounded = {name: convert(array, dtype) for name, array in _truth(problem).items()}
-            for kernel, sound, outputs, precision in _results(problem, source, torch):
-                verdict = verify(subject, problem.inputs, outputs, problem.attrs, precision=precision, hints=False)
+            for kernel, sound, outputs, precision in _results(
+                replace(problem, faults=problem.faults[:most_faults]), source, torch
+            ):
+                verdict = verify(
+                    subject, problem.inputs, outputs, problem.attrs, precision=precision, hints=False, runs=runs
+                )
                 pairs = [(widen(array), widen(rounded[name])) for name, array in outputs.items()]
                 close = bool(torch) and all(is_close(torch, array, rounded[name]) for name, array in outputs.items())
                 flat = all(np.allclose(got, wanted, rtol=1e-2, atol=1e-2) for got, wanted in pairs)

@@ -104,7 +104,7 @@ class TensorCore(NamedTuple):
         running = np.minimum(share * peak + np.sqrt(share * terms.squares), terms.magnitude)
         # Products of FP8 have 8 bits, so most lose nothing until the running sum is many times larger.
         reached = np.fmin(np.sqrt(8 * 2.0**-self.kept * running / term), 1)
-        cuts = 1.5 * np.sqrt(count) + count * cut * mean_drift * reached * np.fmin(peak / terms.magnitude, 1)
+        cuts = 0.75 * np.sqrt(count) + count * cut * mean_drift * reached * np.fmin(peak / terms.magnitude, 1)
         return np.asarray(running * (2.0**-self.kept * cuts + per_group * np.sqrt(span * count)))
 
 
@@ -112,7 +112,8 @@ class TensorCore(NamedTuple):
 class Chip:
     """The arithmetic of the kernel under judgement. Its methods take float64 arrays, and bound what it loses.
 
-    `data` is the call's own float dtype. Each step's result may be rounded to `intermediates`.
+    `data` is the call's own float dtype. Each step's result may be rounded to `intermediates`. A `hasty` chip gives
+    large products bounds that are cheaper and may be too tight.
     """
 
     working: FloatType
@@ -125,6 +126,7 @@ class Chip:
     parts: Parts | None = None
     approximate: bool = False
     tensor_core: TensorCore | None = None
+    hasty: bool = False
 
     @property
     def unit(self) -> float:
@@ -135,6 +137,11 @@ class Chip:
     def _adding(self) -> float:
         # The truth is computed in float64 too, so there it may be off by as much as the kernel.
         return roundoff(self.accumulate) * (2 if self.accumulate == "float64" else 1)
+
+    @property
+    def is_fine(self) -> bool:
+        """Whether a product loses nothing but what its accumulator does."""
+        return not (self._split or self._cuts_factors or (self.tensor_core and self.tensor_core.bits < 24))
 
     def is_narrow(self, kind: Kind | None) -> bool:
         """Whether rounding to `kind` loses more than rounding to the working type does."""
@@ -172,8 +179,9 @@ class Chip:
 
     def matmul(self, x: Array, y: Array) -> Terms:
         """The terms of `x @ y`, for operands of rank 2 or more."""
-        coarse = self._split or self._cuts_factors or (self.tensor_core and self.tensor_core.bits < 24)
-        return measuring.of_matmul(x, y, self._adding, exact_squares=bool(coarse))
+        if self.hasty:
+            return measuring.least_of_matmul(x, y, self._adding)
+        return measuring.of_matmul(x, y, self._adding, exact_squares=not self.is_fine)
 
     def products(self, multiply: Callable[[Array, Array], Array], rows: Array, other: Array, axis: int) -> Terms:
         """The terms of a bilinear `multiply(rows, other)`, whose results along `axis` each sum over one of `rows`."""

@@ -15,13 +15,14 @@ from tensorpost_tensors.dtypes import Array
 from .accuracy import Bound, Chip, Parts
 from .blocks import blockwise
 from .fast_functions import fast_loss
-from .floats import Kind, finite, narrowest, roundoff, ulp
+from .floats import Kind, finite, narrowest, roundoff, smallest_normal, ulp
 
 AMPLIFIED = 4
 """Every disturbance is this many times too large, so that it reaches the kinks of functions nearby."""
 _DEVIATIONS_PER_BOUND = 8
 _SHARED_BY_A_ROW = 0.4
 _FEW_ULP_IN_ROUNDOFFS = 8
+_HUGE = 2.0**1000
 
 
 class Noise(NamedTuple):
@@ -81,15 +82,20 @@ class Run:
         shared = _SHARED_BY_A_ROW * self._dice()(values[..., :1] if values.ndim else values)
 
         def add(values: Array, shared: Array, deviation: Array, bias: Array | None) -> Sequence[Array]:
-            error = (roll(values) + shared) * deviation
+            error = (roll(values) + shared) * deviation.astype(np.float64, copy=False)
             return [values + AMPLIFIED * (error if bias is None else error - self._bias * bias)]
 
         return blockwise(add, values, shared, *noise)[0]
 
-    def jittered(self, values: Array, relative: float) -> Array:
-        """The values, with noise whose deviation is this share of each."""
-        roll, factor = self._dice(), np.float32(AMPLIFIED * relative)
-        return blockwise(lambda values: [values * (1 + (roll(values) * factor).astype(np.float64))], values)[0]
+    def jittered(self, values: Array, relative: float, underflow: float) -> Array:
+        """The values, with noise whose deviation is a share of each, and no less than `underflow` unless it is 0."""
+        roll = self._dice()
+
+        def add(values: Array) -> Sequence[Array]:
+            deviation = values * (AMPLIFIED * relative) + np.sign(values) * (AMPLIFIED * underflow)
+            return [values + roll(values) * deviation.clip(-_HUGE, _HUGE)]  # so an infinity stays one
+
+        return blockwise(add, values)[0]
 
     def rounded(self, values: Array, kind: Kind) -> Array:
         """The values with the error of rounding them to `kind`, on a grid that is stretched at random."""
@@ -154,7 +160,12 @@ class Arithmetic:
 
     def in_working_type(self, result: Array, *, roundings: float = 1) -> Array:
         """The result of a few elementwise steps, which no kernel stores in less."""
-        return self._run.jittered(result, (roundings + self.chip.extra_ulp / 4) * _unit(self.chip))
+        relative = (roundings + self.chip.extra_ulp / 4) * _unit(self.chip)
+        return self._run.jittered(result, relative, self.chip.underflow(self.chip.working))
+
+    def flushed(self) -> float:
+        """The error of the smallest results of `exp`, which most kernels flush to zero."""
+        return AMPLIFIED * smallest_normal(self.chip.working) * float(self._run.rng.uniform(-1, 1))
 
     def stored(self, values: Array, name: str = "", *, kind: Kind | None = None) -> Array:
         """Values that may be rounded to `intermediates`, or to `kind`."""

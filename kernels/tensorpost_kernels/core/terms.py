@@ -109,22 +109,35 @@ def of_rows(rows: Array, unit: float) -> Terms:
     return Terms(*Rows.of(finite(rows), unit)[:5])
 
 
-def of_matmul(x: Array, y: Array, unit: float, *, exact_squares: bool) -> Terms:
-    """The terms of `x @ y`. They are too many to hold, so each figure is one more product, of changed operands."""
+def least_of_matmul(x: Array, y: Array, unit: float) -> Terms:
+    """Figures that are no larger than those of `of_matmul`, and that take one product in float32."""
+    x, y, count, magnitude = _sizes(x, y, unit)
+    has_one_sign = all(operand.min(initial=0) == 0 or operand.max(initial=0) == 0 for operand in (x, y))
+    drift, nothing = magnitude if has_one_sign else magnitude / (4 * _RUNS), np.zeros((), x.dtype)
+    return Terms(count, magnitude, nothing, drift, nothing, nothing, nothing)
+
+
+def _sizes(x: Array, y: Array, unit: float) -> Sequence[Array]:
+    """The operands in the cheapest type that serves, and the `count` and `magnitude` of their product's terms."""
     x, y = _cheapest(x, y, unit)
-    y = y.swapaxes(-1, -2)
-    left = Rows(*(each[..., :, None] for each in Rows.of(x, unit)))
-    right = Rows(*(each[..., None, :] for each in Rows.of(y, unit)))
-    y, inner = y.swapaxes(-1, -2), x.shape[-1]
-    count: Array = np.asarray(float(inner))
-    if (left.live < inner).any() and (right.live < inner).any():
-        count = (x != 0).astype(np.float32) @ (y != 0).astype(np.float32)
-    elif (left.live < inner).any() or (right.live < inner).any():
-        count = np.minimum(left.live, right.live)
+    count = np.asarray(x.shape[-1], np.float32)
+    if not (x.all() and y.all()):
+        left, right = np.count_nonzero(x, -1, keepdims=True), np.count_nonzero(y, -2, keepdims=True)
+        both = (left < count).any() and (right < count).any()
+        count = (x != 0).astype(np.float32) @ (y != 0).astype(np.float32) if both else np.minimum(left, right)
     magnitude = np.abs(x) @ np.abs(y)
     if x.dtype == np.float32 and np.any((magnitude < _SAFE_IN_FLOAT32**-2) & (count > 0)):
         x, y = x.astype(np.float64), y.astype(np.float64)
         magnitude = np.abs(x) @ np.abs(y)
+    return x, y, count.astype(x.dtype), magnitude
+
+
+def of_matmul(x: Array, y: Array, unit: float, *, exact_squares: bool) -> Terms:
+    """The terms of `x @ y`. They are too many to hold, so each figure is one more product, of changed operands."""
+    x, y, count, magnitude = _sizes(x, y, unit)
+    left = Rows(*(each[..., :, None] for each in Rows.of(x, unit)))
+    right = Rows(*(each[..., None, :] for each in Rows.of(y.swapaxes(-1, -2), unit)))
+    inner = x.shape[-1]
     drift, net, peak = _wandering(_partial_products(x, y), magnitude)
 
     def per_row(*figures: Array) -> list[Array]:

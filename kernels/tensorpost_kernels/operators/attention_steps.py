@@ -53,6 +53,7 @@ def _heads(
         sums = arithmetic.total(np.exp(powers, out=powers))
         lse = top + arithmetic.function("log", sums, np.log(sums))
         powers /= np.where(sums == 0, 1, sums)
+        powers += arithmetic.flushed()
         yield _Heads(own, used, capped, powers, lse[..., 0])
 
 

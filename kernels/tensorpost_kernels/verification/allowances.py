@@ -120,12 +120,19 @@ def with_fast_functions(accuracy: Accuracy, call: Call, inputs: Tensors, truth: 
 
 
 def derived_allowances(
-    call: Call, inputs: Tensors, precision: Precision, dtypes: Mapping[str, DType], candidate: Tensors
+    call: Call,
+    inputs: Tensors,
+    precision: Precision,
+    dtypes: Mapping[str, DType],
+    candidate: Tensors,
+    evaluations: dict[DType | None, dict[str, Any]],
 ) -> dict[str, list[Allowance]]:
-    """An allowance for each tensor of each wanted output, which is stored as `dtypes` says."""
+    """An allowance for each tensor of each wanted output, which is stored as `dtypes` says.
+
+    `evaluations` keeps the reference's results on these inputs, by the type in which it computed, for other precisions.
+    """
     chips = {name: precision.chip(call, name) for name in call.outputs}
     found = accuracies(call, inputs, chips, candidate)
-    evaluations: dict[DType | None, dict[str, Any]] = {}
 
     def results(name: str, floats: DType | None) -> list[Array]:
         if floats not in evaluations:

@@ -1,7 +1,7 @@
 """One candidate tensor beside its allowance: which elements fail, by how much, and what a pass proves."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from .allowances import Allowance
 
 WORST_SHOWN = 10
 _ENOUGH_FOR_A_TREND = 12
-_SAMPLE = 65_536  # elements, which say enough about a tendency
+_SAMPLE = 32_768  # elements, which say enough about a tendency
 
 
 def sampled(*arrays: Array) -> list[Array]:
@@ -90,10 +90,10 @@ class Comparison:
         self.wrong = np.asarray(~passes)
         self.mismatches = int(np.count_nonzero(self.wrong))
         if self.mismatches or self.shares.max(initial=0) > 1 or self.distance.max(initial=0) == np.inf:
-            excused = passes & ((self.shares > 1) | np.isinf(self.distance))
-            beyond = np.where((self.shares > 0) & (self.distance < np.inf), np.maximum(self.shares, 1.0001), np.inf)
-            self.shares = np.where(self.wrong, beyond, np.where(excused, np.float32(0), self.shares))
-            self.distance = np.where(passes & np.isinf(self.distance), 0, self.distance)  # a permitted overflow
+            overflowed, shares = np.isinf(self.distance), self.shares[self.wrong]
+            self.shares[(self.shares > 1) | overflowed] = 0  # which leaves those that pass by their bounds
+            self.shares[self.wrong] = np.where((shares > 0) & ~overflowed[self.wrong], shares.clip(1.0001), np.inf)
+            self.distance[passes & overflowed] = 0  # a permitted overflow is no error
 
     @cached
     def ulps(self) -> Array:
@@ -108,7 +108,7 @@ class Comparison:
             return 0.0, np.zeros(())
         return spread.shares(self.shares * self.allowance.error)
 
-    @property
+    @cached
     def used(self) -> float:
         """The largest share of any limit."""
         return max(float(self.shares.max(initial=0)), self.together[0], float(self.together[1].max(initial=0)))
@@ -154,24 +154,25 @@ class Comparison:
         inward = (np.abs(got) < np.abs(nearest)) & (got * np.sign(nearest) >= 0)
         return bool(inward.all()) and _varied(nearest)
 
-    def zeros_pass(self) -> Array:
-        """Where a zero would pass."""
-        zeros = np.zeros((), self.got.dtype)
-        passes = blockwise(lambda wanted, bound: [distance(zeros, wanted) <= bound], self.wanted, self.bound)[0]
-        if (also := self.allowance.also) is not None:
-            passes |= (also.low <= 0) & (also.high >= 0)
-        return passes
+    def _zeros_pass(self, choose: Callable[..., list[Array]]) -> tuple[Array, Array]:
+        """Which of some elements would pass if they were zero, and which should not be zero."""
+        wanted, bound = choose(self.wanted, self.bound)
+        passes = distance(np.zeros((), wanted.dtype), wanted) <= bound
+        if self.allowance.also is not None:
+            low, high = choose(*self.allowance.also[:2])
+            passes |= (low <= 0) & (high >= 0)
+        return np.asarray(passes), np.asarray(wanted != 0)
 
     def weaknesses(self) -> Iterator[str]:
         """Why a pass would prove little."""
         if not self.got.size:
             return
-        zero_passes, live = self.zeros_pass(), np.asarray(self.wanted != 0)
-        if zero_passes.all():
+        zero_passes, live = self._zeros_pass(sampled)
+        if zero_passes.all() and self._zeros_pass(lambda *arrays: list(arrays))[0].all():
             yield "zeros would pass too. Use inputs whose results are larger, or tighter tolerances."
         elif (share := np.count_nonzero(zero_passes & live) / max(np.count_nonzero(live), 1)) >= 0.5:
             yield f"zeros would pass in {share:.0%} of the elements that should not be zero."
-        elif not np.isfinite(self.wanted).any():
+        elif not np.isfinite(self.wanted.flat[0]) and not np.isfinite(self.wanted).any():
             yield "no wanted element is finite, so no arithmetic was checked."
         if self.allowance.term is not None and self._hides_a_term(self.allowance.term):
             yield (

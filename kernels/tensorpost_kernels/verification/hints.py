@@ -94,12 +94,14 @@ def _ladders(claim: Claim, failed: Sequence[Comparison], hints: Mapping[str, lis
         yield [{"chip": chip} for chip in ("hopper", "hopper-fast") if chip != precision.tensor_cores]
     if multiplies and not precision.multiply and not hints["would_pass_with"]:
         yield [{"multiply": kind} for kind in own[:1] or ("tf32", "bfloat16")]
-    if hints["would_pass_with"]:  # what follows is looser, and would pass as well
+    if hints["would_pass_with"] and isinstance(subject, OneCall):  # what follows is looser, and would pass as well
         return
     if not precision.intermediates:
         yield [{"intermediates": kind} for kind in halves]
-    if hints["would_pass_with"] and isinstance(subject, ProgramRun):
-        kind = hints["would_pass_with"][0]["intermediates"]
+    kind = next((hint["intermediates"] for hint in hints["would_pass_with"] if "intermediates" in hint), None)
+    if precision.intermediates and own:  # which may be too fine for one value
+        kind = own[0]
+    if kind and isinstance(subject, ProgramRun):
         yield from ([{"values": {name: kind}}] for name in subject.computed_floats())
     if not hints["would_pass_with"]:
         wrong = [name for name in subject.outputs if name not in precision.partials]

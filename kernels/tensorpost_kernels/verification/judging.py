@@ -1,7 +1,7 @@
 """Holding a candidate to what its subject allows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from .comparison import Comparison
 from .places import Axes
 from .precision import Precision
 from .simulation import Chance
-from .subjects import Reading, Subject, with_tolerances
+from .subjects import OneCall, Reading, Subject, with_tolerances
 
 _ZEROS = (
     "{count} elements are zero where the truth is far from that. "
@@ -66,6 +66,17 @@ class Claim:
             for name, specs in self.subject.outputs.items()
             if len(self.candidate[name]) == len(each(specs))
         }
+
+    def judged(self) -> Judged:
+        """The comparisons under its own precision. A large product's cheaper, tighter bound settles most verdicts."""
+        hasty = replace(self.precision, hasty=True)
+        terms = self.subject.terms_if_large if isinstance(self.subject, OneCall) and not self.tolerances else None
+        if terms and hasty.chip(self.subject.calls[0]).is_fine:
+            judged = self.compare(hasty)
+            # The full bound is at most this many times larger, so it would fail nearly the same elements.
+            if all(np.count_nonzero(each.shares > terms / 4) >= 0.95 * each.mismatches for each in judged.made):
+                return judged
+        return self.compare(self.precision)
 
     def compare(self, precision: Precision, subject: Subject | None = None) -> Judged:
         """The comparisons under this precision, perhaps with another subject that has the same outputs."""

@@ -71,8 +71,9 @@ def _misplaced(comparison: Comparison, axes: Axes) -> str | None:
         inside = ((source >= 0) & (source < np.array(shape)[:, None])).all(0)
         there = tuple(source[:, inside])
         matches = distance(got[inside], comparison.wanted[there]) <= comparison.bound[there]
-        # Where there are few different values, any of them matches by chance.
-        if inside.mean() >= 0.4 and matches.mean() >= 0.97 and len(np.unique(got[inside][matches])) >= 4:
+        # Where there are few different values, or they are as small as their bounds, any matches by chance.
+        telling = matches & (np.abs(got[inside]) > 4 * comparison.bound[there])
+        if inside.mean() >= 0.4 and matches.mean() >= 0.97 and len(np.unique(got[inside][telling])) >= 4:
             return text
     return None
 

@@ -37,9 +37,9 @@ class Axes(NamedTuple):
         return "element" if rank == 1 else "channel" if axis == self.channel else names.get(axis, "slice")
 
 
-def along(wrong: Array, keep: Sequence[int]) -> Array:
-    """How many fail at each place on these axes."""
-    return np.asarray(wrong.sum(tuple(axis for axis in range(wrong.ndim) if axis not in keep)))
+def _anywhere(wrong: Array, keep: Sequence[int]) -> Array:
+    """Whether any element fails at each place on these axes."""
+    return np.asarray(wrong.any(tuple(axis for axis in range(wrong.ndim) if axis not in keep)))
 
 
 def find_place(wrong: Array, axes: Axes) -> str | None:
@@ -48,7 +48,7 @@ def find_place(wrong: Array, axes: Axes) -> str | None:
         return "every element" if count > 1 else None
     if count == 1:
         return "only the last element" if wrong.flat[-1] else "only one element"
-    hits = [np.flatnonzero(along(wrong, [axis])) for axis in range(wrong.ndim)]
+    hits = [np.flatnonzero(_anywhere(wrong, [axis])) for axis in range(wrong.ndim)]
     regions = [*_on_one_axis(wrong.shape, hits, axes), *_at_the_end(wrong), *_in_the_plane(wrong, axes)]
     # Regions that were fitted to the failures hold a few of them by design, so those prove nothing.
     fitted = [*_periods(wrong.shape, hits, axes), *_box(wrong.shape, hits, axes)]
@@ -80,7 +80,7 @@ def _from(first: int, extent: int) -> str:
 def _in_the_plane(wrong: Array, axes: Axes) -> Iterator[Region]:
     if len(axes.spatial) < 2:
         return
-    plane = along(wrong, axes.spatial)
+    plane = _anywhere(wrong, axes.spatial)
     places = np.nonzero(plane)
     depths = [np.minimum(index, extent - 1 - index) for index, extent in zip(places, plane.shape, strict=True)]
     width = int(np.min(depths, axis=0).max()) + 1

@@ -78,6 +78,7 @@ class Precision:
     partials: Mapping[str, Parts] = field(default_factory=dict)
     approximate: bool = False
     tensor_cores: str | None = None
+    hasty: bool = False
 
     @classmethod
     def read(cls, given: object, names: Collection[str]) -> "Precision":
@@ -140,6 +141,7 @@ class Precision:
             self.approximate,
             # Those for float64 round as usual.
             self._tensor_core(call) if self.tensor_cores and working != "float64" else None,
+            self.hasty,
         )
 
     def _tensor_core(self, call: Call) -> TensorCore:

@@ -1,6 +1,7 @@
 """The documents of a verdict: the result for each output, and the explanation of them all."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ def compared(comparison: Comparison, findings: Sequence[str], axes: Axes, *, map
         "mismatches": comparison.mismatches,
         "max_abs": float(comparison.distance.max(initial=0)),
         "max_ulp": float(comparison.ulps.max(initial=0)),
-        "used": comparison.used,
+        "used": math.inf if findings and comparison.used <= 1 else comparison.used,
         "worst": comparison.worst(),
         "pattern": find_pattern(comparison, axes),
         "findings": list(findings),

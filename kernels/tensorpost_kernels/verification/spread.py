@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorpost_tensors.dtypes import NUMPY, Array
+from tensorpost_tensors.dtypes import Array
 
 from ..core.disturbance import AMPLIFIED
 from ..core.floats import finite
@@ -16,6 +16,7 @@ from ..runtime.jobs import checkpoint
 _FALSE_ALARMS = 1e-4  # for each tensor
 _LEAST_DEVIATIONS = 7  # a rule's bound is 8 of them, and a function may use most of its bound
 _SHORTEST_ROW = 8
+_DROPPED_BITS = 47  # every run's errors are kept, each in two bytes: a float64's exponent and five bits more
 
 
 class _Limit(NamedTuple):
@@ -61,13 +62,13 @@ class Strays:
 
     def add(self, values: Array) -> None:
         self.unbounded |= ~np.isfinite(values) & np.isfinite(self._truth)
-        # Two bytes say enough of an error, and every run's are kept.
-        self._runs.append(finite((values - self._truth) / self._scale).astype(np.float32).astype(NUMPY["bfloat16"]))
+        sizes = np.asarray(np.abs(finite((values - self._truth) / self._scale))).view(np.uint64)
+        self._runs.append(np.asarray((sizes + (1 << _DROPPED_BITS - 1)) >> _DROPPED_BITS).astype(np.uint16))
 
     def _errors(self) -> Iterator[Array]:
         for run in self._runs:
             checkpoint()
-            yield run.astype(np.float32).astype(np.float64)
+            yield np.asarray(run.astype(np.uint64) << _DROPPED_BITS).view(np.float64)
 
     def limits(self, *, jumps: bool) -> tuple[Array, Spread | None]:
         """The most that each element may err, and the spread. With `jumps`, steps on the way were not amplified."""
@@ -75,7 +76,7 @@ class Strays:
         for errors in self._errors():
             squares += np.square(errors)
             if jumps:
-                np.maximum(furthest, np.abs(errors), out=furthest)
+                np.maximum(furthest, errors, out=furthest)
         deviations = max(_students_t(_FALSE_ALARMS / max(self._truth.size, 1), len(self._runs)), _LEAST_DEVIATIONS)
         # Then what any run has reached is allowed, and nothing is known of many errors together.
         deviation = np.maximum(np.sqrt(squares / len(self._runs)), furthest * (1.1 * AMPLIFIED / deviations))

@@ -25,6 +25,7 @@ from .simulation import Chance, Simulation, simulation_cost
 from .unrolling import unrolled
 
 _SCRATCH_BYTES_PER_ELEMENT = 112
+_LARGE_WORK = 2**31
 
 
 class Reading(NamedTuple):
@@ -83,6 +84,7 @@ class OneCall:
         self.call = self.plan.call
         self.calls: Sequence[Call] = [self.call]
         self.outputs: Mapping[str, Any] = self.call.outputs
+        self._evaluations: tuple[dict[Any, Any], ...] = ({}, {})  # of the inputs, and of the flushed ones
         steps = operator.accuracy_rule
         self.names: Sequence[str] = [*whole.outputs, *(steps.names if isinstance(steps, Steps) else ())]
 
@@ -99,20 +101,30 @@ class OneCall:
             found = gather(link.writes, simulation.allowances(stored, stored, chance))
             return Reading({name: [[one] for one in each(found[name])] for name in found}, simulation.warnings)
         variants = [inputs, each_input(flushed, inputs)] if precision.flush_subnormals else [inputs]
-        readings = [derived_allowances(call, variant, precision, dtypes, got) for variant in variants]
+        readings = [
+            derived_allowances(call, variant, precision, dtypes, got, evaluations)
+            for variant, evaluations in zip(variants, self._evaluations, strict=False)
+        ]
         return Reading({name: list(zip(*(one[name] for one in readings), strict=True)) for name in call.outputs})
 
     def expected(self) -> Mapping[str, Sequence[Allowance]]:
         """The rule still says how large a term is."""
         call, inputs = self.call, self.plan.plain_inputs(self._tensors)
         dtypes = {name: each(specs)[0].dtype for name, specs in call.outputs.items()}
-        derived = derived_allowances(call, inputs, Precision(), dtypes, {})
+        derived = derived_allowances(call, inputs, Precision(), dtypes, {}, self._evaluations[0])
         return {
             name: [
                 Allowance.within(wide(one), term=own.term) for one, own in zip(each(value), derived[name], strict=True)
             ]
             for name, value in self.reference().items()
         }
+
+    @property
+    def terms_if_large(self) -> int | None:
+        """About how many terms each sum has, if the call is a large product."""
+        is_product = self.call.operator.name in ("matmul", "fc", "scaled_matmul", "matmul_with_flatten")
+        work = size(self.call.work)
+        return work // (2 * max(size(self.call.results[0].size), 1)) + 8 if is_product and work >= _LARGE_WORK else None
 
     def reference(self) -> dict[str, Any]:
         return run_reference(self.call, self.plan.plain_inputs(self._tensors))

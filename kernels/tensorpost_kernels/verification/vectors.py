@@ -131,5 +131,5 @@ def _tolerances(call: Call, inputs: Mapping[str, Any], outputs: Mapping[str, Any
         allowances = Simulation([link], scatter(link.reads, inputs), Precision()).allowances(dtypes, dtypes, ROUGH)
     else:
         dtypes = {name: each(specs)[0].dtype for name, specs in call.outputs.items()}
-        allowances = scatter(link.writes, derived_allowances(call, inputs, Precision(), dtypes, {}))
+        allowances = scatter(link.writes, derived_allowances(call, inputs, Precision(), dtypes, {}, {}))
     return flat_tolerances(allowances, results)

@@ -51,7 +51,7 @@ def find_target(target: object) -> Operator | Program:
 def _judge(claim: Claim, tries: int | None) -> dict[str, Any]:
     subject = claim.subject
     with np.errstate(all="ignore"):
-        judged = claim.compare(claim.precision)
+        judged = claim.judged()
         outputs, warnings = claim.outputs(judged)
         passed = all(output["passed"] for output in outputs.values())
         shares = [np.inf if output["used"] is None else output["used"] for output in outputs.values()]

@@ -51,8 +51,9 @@ def _write_case(folder: Path, number: str, case: Document, defaults: Mapping[str
         return spec_of(tensor).document() | files
 
     def write_all(tensors: Mapping[str, Any], key: str) -> Document:
+        side = "output" if key == "expected" else "input"
         # A program's names may be anything, so only plain ones name files.
-        stems = {name: name if name.isidentifier() else f"{key}-{at}" for at, name in enumerate(tensors)}
+        stems = {name: name if name.isidentifier() else f"{side}-{at}" for at, name in enumerate(tensors)}
         return {
             name: [write(f"{stems[name]}.{at}", item, key) for at, item in enumerate(value)]
             if isinstance(value, list)
