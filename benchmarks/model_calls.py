@@ -14,7 +14,7 @@ Inputs = dict[str, Any]
 Run = Callable[[Inputs], list[Any]]
 
 OURS, PEERS = "tensorpost", ("ONNX Runtime", "OpenVINO")
-ROUNDS = 5
+ROUNDS = 9
 _NEW_LENGTHS = np.arange(5, 173).reshape(8, -1).T.tolist()  # eight for each call, and none twice
 
 
@@ -24,7 +24,7 @@ class Row(NamedTuple):
     title: str
     model: str
     calls: Callable[[Run], Iterator[Any]]
-    repeats: int = 2
+    repeats: int = 1
 
 
 def _sentences(batch: int, length: int) -> Inputs:
@@ -55,14 +55,14 @@ def _decoding(run: Run) -> Iterator[Any]:
 
 
 ROWS = [
-    Row("MiniLM, 1 sentence of 16 tokens", "minilm", _always(_sentences, 1, 16), repeats=30),
+    Row("MiniLM, 1 sentence of 16 tokens", "minilm", _always(_sentences, 1, 16), repeats=20),
     Row("MiniLM, 16 of 128", "minilm", _always(_sentences, 16, 128)),
     Row("MiniLM, 2 of 500", "minilm", _always(_sentences, 2, 500)),
     Row("MiniLM, 8 sentences of new lengths", "minilm", _new_lengths),
-    Row("MiniLM in 8 bits, 4 of 128", "minilm-int8", _always(_sentences, 4, 128), repeats=4),
-    Row("ResNet-50, 1 image", "resnet", _always(_images, 1), repeats=4),
+    Row("MiniLM in 8 bits, 4 of 128", "minilm-int8", _always(_sentences, 4, 128), repeats=2),
+    Row("ResNet-50, 1 image", "resnet", _always(_images, 1), repeats=2),
     Row("ResNet-50, 4 images", "resnet", _always(_images, 4)),
-    Row("ViT-S/16, 1 image", "vit", _always(_images, 1), repeats=4),
+    Row("ViT-S/16, 1 image", "vit", _always(_images, 1), repeats=2),
     Row("Llama-style decoder, 8 tokens at new lengths", "llama", _decoding),
 ]
 

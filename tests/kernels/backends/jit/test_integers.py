@@ -3,6 +3,10 @@
 import numpy as np
 import pytest
 
+from tensorpost import ProgramBuilder
+from tensorpost_kernels.programs import Profile, Program
+from tensorpost_kernels.runtime.jobs import finish
+
 from .checks import check, draw, pick, restride
 
 
@@ -23,3 +27,30 @@ def test_the_largest_products_do_not_saturate_and_their_sum_wraps():
     inputs = {"x": np.full((2, 40_000), 255, np.uint8), "y": np.full((40_000, 3), -128, np.int8)}
     sums = check("matmul_integer", inputs | {"y_zero_point": np.int8([127, -128, 0])})["out"]
     assert sums[1].tolist() == [2**32 - 255 * 255 * 40_000, 0, -255 * 128 * 40_000]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_convolutions(seed):
+    random = np.random.default_rng(seed)
+    groups, channels, filters = pick(random, [(1, 3, 20), (1, 32, 70), (2, 9, 17), (5, 1, 1), (1, 256, 8)])
+    attrs = {"groups": groups, "strides": [1, 1 + seed % 2], "paddings": pick(random, [[0, 0], [1, 2]])}
+    attrs["data_format"] = pick(random, ["NCHW", "NHWC"])
+    shape = (2, groups * channels, 9, 11) if attrs["data_format"] == "NCHW" else (2, 9, 11, groups * channels)
+    inputs = {
+        "input": draw(random, shape, "uint8"),
+        "filter": draw(random, (groups * filters, channels, pick(random, [1, 3]), 3), "int8"),
+        "input_zero_point": np.asarray(draw(random, (), "uint8")),
+        "filter_zero_point": np.asarray(draw(random, pick(random, [(), (groups * filters,)]), "int8")),
+    }
+    check("conv_integer", {name: restride(random, array) for name, array in inputs.items()}, attrs)
+
+
+def test_scales_and_a_bias_run_inside_the_product():
+    random, p = np.random.default_rng(0), ProgramBuilder()
+    x, row_scales = p.placeholder("x", "uint8", [2, 19, 45]), p.placeholder("scales", "float32", [2, 19, 1])
+    sums = p.ops.matmul_integer(x, draw(random, (45, 37), "int8"), np.uint8(7), draw(random, (37,), "int8"))
+    document = p.build(y=p.ops.cast(sums, out_dtype="float32") * row_scales * draw(random, (37,)) + draw(random, (37,)))
+    inputs, profile = {"x": draw(random, (2, 19, 45), "uint8"), "scales": draw(random, (2, 19, 1))}, Profile()
+    fused, plain = (finish(Program(document).prepare(inputs, *how)) for how in (("jit", None, profile), ("numpy", None)))
+    assert [step["ops"] for step in profile.document()["steps"]] == [["matmul_integer", "cast", "mul", "mul", "add"]]
+    np.testing.assert_array_equal(fused["y"], plain["y"], strict=True)

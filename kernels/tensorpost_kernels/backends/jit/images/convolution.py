@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ _MOST_PHASES = 64
 _MOST_PADDING = 16  # times the size of an image and its result together
 
 
+@lru_cache(maxsize=64)  # planning one call asks several times
 def axes_of(call: Call) -> list[Axis]:
     conv: Convolution = call.attrs["conv"]
     return conv.axes(call.inputs["input"].shape, call.inputs["filter"].shape)
@@ -57,7 +59,7 @@ def _scratch(call: Call) -> int:
     padded = 2 * CHUNK_BYTES + 4 * area * (per_group * groups + filters + 4 * LANES)
     packed = 16 * math.prod(taps) * (per_group + LANES) * (filters + groups * LANES)
     images = 4 * sum(size(spec.size) for spec in call.tensors)
-    per_thread = 12 * LANES * area if depthwise.takes(call) else SCRATCH_BYTES_PER_THREAD
+    per_thread = max(12 * LANES * area * depthwise.takes(call), SCRATCH_BYTES_PER_THREAD)
     return padded + packed + images + threads() * per_thread
 
 

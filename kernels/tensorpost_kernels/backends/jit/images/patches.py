@@ -9,7 +9,7 @@ import numpy as np
 from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES
 from tensorpost_tensors.dtypes import Array
 
-from ..products.operands import Left, offsets, outer_sums
+from ..products.operands import Left, left_dtype, offsets, outer_sums
 from ..runtime.copying import contiguous, copy, element_strides, fill_with_zeros
 from .strips import new_images
 
@@ -50,7 +50,7 @@ def patches(
     # Neighbouring pixels a multiple of 512 bytes apart would crowd into a few sets of the cache.
     spare = CACHE_LINE * (not planar and channels % 128 == 0 and padded != extents)
     step = min(batch, max(1, CHUNK_BYTES // (4 * channels * math.prod(padded))))
-    buffer = new_images((step, channels + spare, *padded), "float32", channels_last=not planar)[:, :channels]
+    buffer = new_images((step, channels + spare, *padded), left_dtype(images), channels_last=not planar)[:, :channels]
     is_ready = padded == extents and images.dtype == buffer.dtype and images.strides == buffer.strides
     matrices, rows, taps = _tables(buffer, groups, sweeps)
     terms = outer_sums(offsets((channels // groups, element_strides(buffer)[1])), taps)
@@ -89,13 +89,13 @@ def unpadded_patches(images: Array, groups: int, sweeps: Sequence[Sweep]) -> Ite
     positions, per_group = math.prod(sweep.positions for sweep in sweeps), images.shape[1] // groups
     step = min(len(images), max(1, _TABLE_ROWS // positions))
     matrices, rows, taps = _tables(images[:step], groups, sweeps, padded=False)
-    inside = np.ones((step, 1), bool)  # by position and tap
-    for sweep in sweeps:
-        read = np.add.outer(np.arange(sweep.positions) * sweep.step, sweep.shifts)
-        inside = np.kron(inside, (read >= 0) & (read < sweep.extent))
-    present, terms = inside @ (2 << np.arange(len(taps))), outer_sums(taps, np.arange(per_group))
+    present, run, terms = np.full(step, 2), len(taps), outer_sums(taps, np.arange(per_group))
+    for sweep in sweeps:  # a product of the axes' bits has a bit for each tap that is inside along all of them
+        read, run = np.add.outer(np.arange(sweep.positions) * sweep.step, sweep.shifts), run // len(sweep.shifts)
+        bits = ((read >= 0) & (read < sweep.extent)) @ (1 << run * np.arange(len(sweep.shifts)))
+        present = np.outer(present, bits).ravel()
     if per_group <= _SHORT_RUN:  # a tile would spend too much of its time loading and storing sums
-        present[inside.all(1)] = 1
+        present[present == (2 << len(taps)) - 2] = 1
     for start in range(0, len(images), step):
         chunk = images[start : start + step]
         windows = Left(chunk, matrices, rows[: len(chunk) * positions], terms, present, per_group)

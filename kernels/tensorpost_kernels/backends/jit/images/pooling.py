@@ -61,7 +61,8 @@ def _declines(call: Call) -> str | None:
 
 
 def _scratch(call: Call) -> int:
-    return 8 * LANES * int(sum(_areas(call))) * threads()
+    """Images that come in neither layout, a result that has to change its own, and each thread's planes."""
+    return sum([size(spec.nbytes) for spec in call.tensors]) + 8 * LANES * int(sum(_areas(call))) * threads()
 
 
 _OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": _declines, "declines_auto": too_small, "scratch": _scratch}

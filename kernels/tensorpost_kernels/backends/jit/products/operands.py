@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorpost_kernels.codegen.ir import Value
 from tensorpost_kernels.codegen.vectors import LANES, Pointer
-from tensorpost_tensors.dtypes import NAMES, Array
+from tensorpost_tensors.dtypes import NAMES, Array, DType
 
 from ..runtime.copying import contiguous, copy, element_strides, fill_with_zeros
 from ..runtime.tape import derived, empty, is_constant
@@ -30,6 +30,10 @@ def length(table: Array | Steps) -> int:
 
 def entry(table: Pointer | Steps, index: Value) -> Value:
     return index * table.step if isinstance(table, Steps) else table[index]  # type: ignore[no-any-return]
+
+
+def left_dtype(operand: Array) -> DType:
+    return "int32" if operand.dtype.kind == "i" else "float32"
 
 
 class Left(NamedTuple):
@@ -62,7 +66,7 @@ class Left(NamedTuple):
     @classmethod
     def of(cls, matrices: Array, picks: Array | None = None) -> "Left":
         """The matrices `[..., row, k]`, or those of them that `picks` lists."""
-        matrices = contiguous(matrices, "int32" if matrices.dtype.kind == "i" else "float32")
+        matrices = contiguous(matrices, left_dtype(matrices))
         rows, terms = matrices.shape[-2:]
         starts = Steps(matrices.size // (rows * terms), rows * terms) if picks is None else picks * (rows * terms)
         return cls(matrices, starts, Steps(rows, terms), terms)

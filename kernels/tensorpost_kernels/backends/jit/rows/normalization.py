@@ -31,12 +31,12 @@ from ..groups import call_kernel
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task
 from ..runtime.tape import empty
-from .running import WIDE, Rows, cut_rows, row_sums, rows_of
+from .running import WIDE, Rows, cut_rows, input_bytes, row_sums, rows_of
 
 _OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": is_empty, "declines_auto": too_small}
 
 
-@call_kernel(layer_norm, rms_norm, **_OPTIONS)
+@call_kernel(layer_norm, rms_norm, scratch=input_bytes, **_OPTIONS)
 def _build_norm(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     x = inputs["x"]
     tasks, rows = cut_rows(x.shape, call.attrs["begin_norm_axis"] % x.ndim)

@@ -15,10 +15,10 @@ from ..groups import call_kernel
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task
 from ..runtime.tape import empty
-from .running import Extreme, Rows, cut_rows, rows_of
+from .running import Extreme, Rows, cut_rows, input_bytes, rows_of
 
 
-@call_kernel(dynamic_quant, declines_auto=too_small)
+@call_kernel(dynamic_quant, declines_auto=too_small, scratch=input_bytes)
 def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Any]:
     x, dtype = contiguous(inputs["x"]), working(call.inputs["x"].dtype)
     offset = empty(x.shape[:-1], dtype) if call.attrs["asymmetric"] else None

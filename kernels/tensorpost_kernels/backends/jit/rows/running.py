@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 from tensorpost_kernels.codegen.casts import cast
 from tensorpost_kernels.codegen.ir import Index, Value, Variable, constant, larger, loop, pieces, select, smaller
 from tensorpost_kernels.codegen.vectors import LANES, Mask, any_lane, fold_lanes, masked, vectors
+from tensorpost_kernels.core.binding import Call
+from tensorpost_tensors.dims import size
 from tensorpost_tensors.dtypes import DType
 
 from ..runtime.launch import Task, Tasks, ceil_div
@@ -27,6 +29,11 @@ def cut_rows(shape: tuple[int, ...], axis: int, scratch: int = 0) -> tuple[Tasks
     number, length = math.prod(shape[:axis]), math.prod(shape[axis:])
     per_task = max(1, _TASK_ELEMENTS // max(length, LANES))
     return Tasks(ceil_div(number, per_task), 4 * number * length, scratch), Rows(number, length, per_task)
+
+
+def input_bytes(call: Call) -> int:
+    """The scratch of a kernel that reads its inputs in C order, and so may have to copy each."""
+    return sum([size(spec.nbytes) for spec in call.inputs.values()])
 
 
 def rows_of(task: Task, rows: Rows) -> Iterator[tuple[Value, Value]]:
