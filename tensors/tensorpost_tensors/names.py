@@ -25,10 +25,16 @@ def nearest(name: object, known: Iterable[str], usual: Mapping[str, str] | None 
     alike = [each for each in by_fold if _digits(given) in ([], _digits(each))]
     close = (
         [each for each in alike if sorted(each) == sorted(given)]
-        or difflib.get_close_matches(given, alike, n=1, cutoff=_CLOSE)
+        or [each for each in difflib.get_close_matches(given, alike, cutoff=_CLOSE) if _is_slip(given, each)][:1]
         or [each for each in alike if len(given) >= 3 and each.startswith(given)]
     )
     return by_fold[min(close, key=len)] if close else None
+
+
+def _is_slip(given: str, known: str) -> bool:
+    """One letter is off, or two in a long name. A short name with another first letter is another word: flip, clip."""
+    shared = sum(block.size for block in difflib.SequenceMatcher(a=given, b=known).get_matching_blocks())
+    return max(len(given), len(known)) - shared <= 1 + len(given) // 10 and (len(given) > 5 or given[0] == known[0])
 
 
 def suggest(name: object, known: Iterable[str], usual: Mapping[str, str] | None = None) -> str:

@@ -186,8 +186,9 @@ def _shared_dtype(group: Mapping[str, Operand], allowed: tuple[DType, ...], *, t
     if not typed:
         widest = max(BARE_DTYPES.index(operand.spec.dtype) for operand in group.values())
         candidates = BARE_DTYPES[widest:] + BARE_DTYPES[:widest][::-1]
-        if tied:  # true and false stay so where they may, since as 1 and 0 they would be another mask
-            candidates = () if widest else ("bool",)
+        if tied:  # they take the first dtype, unless that would lose a number, or make true and false another mask
+            is_lost = any(allowed[0] in operand.beyond for operand in group.values())
+            candidates = ("float32",) if is_lost else () if widest else ("bool",)
         return next((dtype for dtype in candidates if dtype in allowed), allowed[0])
     first, shared = next(iter(typed.items()))
     for name, dtype in typed.items():

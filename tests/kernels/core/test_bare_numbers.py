@@ -27,6 +27,12 @@ def test_arithmetic(backend, op, x, y, wanted):
     assert verify(op, {"x": x, "y": y}, {"out": out})["passed"]
 
 
+@pytest.mark.parametrize("backend", ["numpy", "jit"])
+def test_an_input_that_may_be_float32_takes_that(backend):
+    step = {"param": np.float16([0]), "grad": np.float16([60_000]), "learning_rate": 1e-8}
+    assert run("sgd", step, backend=backend)["param_out"] == np.float16(-6e-4)
+
+
 def test_a_typed_operand_must_still_share_the_dtype():
     with pytest.raises(InvalidRequest, match="must share a dtype"):
         run("mul", {"x": np.float16([1]), "y": np.float32(1e9)})

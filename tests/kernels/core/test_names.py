@@ -41,6 +41,7 @@ def test_an_unknown_operator_gets_the_usual_or_a_close_name(name, hint):
         run(name, {})
 
 
-def test_a_name_that_is_like_none_gets_no_guess():
-    with pytest.raises(NotFound, match=r"'beam_search'\. GET /v1/ops lists them"):
-        run("beam_search", {})
+@pytest.mark.parametrize("name", ["beam_search", "flip", "isinf", "randn", "hardtanh", "reduce_any", "logit"])
+def test_a_name_that_is_no_slip_for_ours_gets_no_guess(name):
+    with pytest.raises(NotFound, match=rf"'{name}'\. GET /v1/ops lists them"):
+        run(name, {})
