@@ -100,7 +100,7 @@ def trials(
         }
         for name, got in (sound | shown).items():
             precision = {"accumulate": dtype} if name == _DESCRIBED else None
-            verdict = verify(problem.op, inputs, {problem.output: got}, problem.attrs, precision=precision)
+            verdict = verify(problem.op, inputs, {problem.output: got}, problem.attrs, precision=precision, hints=False)
             close = is_close(torch, got, sound["numpy"]) if torch else None
             setting = f"{problem.op} {dtype} {kind} x{magnitude}"
             yield Trial(setting, name, name in sound, verdict["passed"], bool(verdict["warnings"]), close)

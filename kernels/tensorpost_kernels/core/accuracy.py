@@ -102,10 +102,12 @@ class TensorCore(NamedTuple):
         span = np.minimum(count, self.span)
         share = span / np.maximum(count, 1)
         running = np.minimum(share * peak + np.sqrt(share * terms.squares), terms.magnitude)
-        # Products of FP8 have 8 bits, so most lose nothing until the running sum is many times larger.
-        reached = np.fmin(np.sqrt(8 * 2.0**-self.kept * running / term), 1)
+        # Products of FP8 have 8 bits, so even ones lose little until the running sum is many times larger.
+        reached = np.fmin(np.maximum(np.sqrt(8 * 2.0**-self.kept * running / term), (2 * mean_drift - 1) ** 2), 1)
         cuts = 0.75 * np.sqrt(count) + count * cut * mean_drift * reached * np.fmin(peak / terms.magnitude, 1)
-        return np.asarray(running * (2.0**-self.kept * cuts + per_group * np.sqrt(span * count)))
+        return np.asarray(
+            running * (2.0**-self.kept * cuts + per_group * np.sqrt(np.maximum(span * count, self.group**2)))
+        )
 
 
 @dataclass(frozen=True)

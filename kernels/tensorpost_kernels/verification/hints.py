@@ -98,11 +98,8 @@ def _ladders(claim: Claim, failed: Sequence[Comparison], hints: Mapping[str, lis
         return
     if not precision.intermediates:
         yield [{"intermediates": kind} for kind in halves]
-    kind = next((hint["intermediates"] for hint in hints["would_pass_with"] if "intermediates" in hint), None)
-    if precision.intermediates and own:  # which may be too fine for one value
-        kind = own[0]
-    if kind and isinstance(subject, ProgramRun):
-        yield from ([{"values": {name: kind}}] for name in subject.computed_floats())
+    if isinstance(subject, ProgramRun) and (precision.intermediates or hints["would_pass_with"]):
+        yield from ([{"values": {name: kind}} for kind in halves] for name in subject.computed_floats())
     if not hints["would_pass_with"]:
         wrong = [name for name in subject.outputs if name not in precision.partials]
         yield [{"partials": {name: {"dtype": kind, "count": _PARTS} for name in wrong}} for kind in own[:1] if wrong]

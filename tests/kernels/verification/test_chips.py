@@ -26,7 +26,7 @@ def test_recorded_results_are_judged_by_their_declared_precision_alone(family):
 
 @pytest.mark.parametrize("data", ["both signs", "one sign", "constant"])
 def test_fp8_sums_that_are_never_moved_to_float32_need_hopper_fast(data):
-    x, y = normal(6, 4096), normal(4096, 6)
+    x, y = normal(16, 4096), normal(4096, 16)
     x, y = {"both signs": (x, y), "one sign": (abs(x), abs(y)), "constant": (x * 0 + 1.875, y * 0 + 1.375)}[data]
     inputs = {"x": convert(x, "float8_e4m3fn"), "y": convert(y, "float8_e4m3fn")}
     x, y = (array.astype(np.float32) for array in inputs.values())
