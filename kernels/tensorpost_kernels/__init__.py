@@ -4,6 +4,7 @@ from tensorpost_tensors.dims import Spec
 from tensorpost_tensors.errors import InvalidRequest, NotFound, TensorpostError, TooLarge
 from tensorpost_tensors.values import Formatted
 
+from .backends import cuda as _cuda  # noqa: F401
 from .backends import jit as _jit  # noqa: F401
 from .backends import numpy as _numpy  # noqa: F401
 from .backends import onednn as _onednn  # noqa: F401

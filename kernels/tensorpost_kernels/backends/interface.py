@@ -146,6 +146,20 @@ class Backend:
         return run
 
 
+_era = 0
+
+
+def era() -> int:
+    """A part of the key of every remembered choice of back end."""
+    return _era
+
+
+def replan() -> None:
+    """Have every call and program choose its back ends anew, since one of them has come or gone."""
+    global _era
+    _era += 1
+
+
 def by_priority() -> list[Backend]:
     return sorted(BACKENDS.values(), key=lambda backend: -backend.priority)
 

@@ -5,9 +5,9 @@ import numpy as np
 from tensorpost_tensors.dtypes import FLOATS, HALVES, NUMPY, DType
 
 from ..operators.scales import FLOAT_CODES
-from ..runtime.machine import cpu
 from . import narrow_floats
 from .ir import Value, compute, larger, llvm_type, select, smaller
+from .target import target
 
 
 def widen(value: Value) -> Value:
@@ -72,16 +72,12 @@ def _to_bfloat16(value: Value) -> Value:
     return (rounded >> 16).changed("trunc", "bfloat16")
 
 
-def _converts_float16() -> bool:
-    return cpu().has("f16c") or cpu().isa == "NEON"
-
-
 def _half_type(value: Value) -> str:
     return value.type.replace("float", "half").replace("i16", "half")
 
 
 def _from_float16(value: Value) -> Value:
-    if _converts_float16():
+    if target().converts_float16:
         half = compute(f"bitcast {value} to {_half_type(value)}")
         single = llvm_type("float32", value.lanes)
         return Value("float32", value.lanes, compute(f"fpext {_half_type(value)} {half} to {single}"))
@@ -92,7 +88,7 @@ def _from_float16(value: Value) -> Value:
 
 
 def _to_float16(value: Value) -> Value:
-    if _converts_float16():
+    if target().converts_float16:
         half = compute(f"fptrunc {value} to {_half_type(value)}")
         bits_type = llvm_type("float16", value.lanes)
         return Value("float16", value.lanes, compute(f"bitcast {_half_type(value)} {half} to {bits_type}"))

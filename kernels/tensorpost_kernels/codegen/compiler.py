@@ -33,9 +33,9 @@ def load(source: str) -> int:
     with _lock:
         if name not in _addresses:
             path = cache_folder() / name
-            if (code := _read(path)) is None:
+            if (code := read_checked(path)) is None:
                 code = _compile(source.replace("@entry(", f"@{name}("))
-                _write(path, code)
+                write_checked(path, code)
             _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
             _engine().finalize_object()
             _addresses[name] = _engine().get_function_address(name)
@@ -61,20 +61,24 @@ def _compile(source: str) -> bytes:
     machine = _target_machine()
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple, module.data_layout = cpu().triple, str(machine.target_data)
-        module.verify()
-        # Kernels choose their own vectors and unrolling.
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
-        with llvm.create_pass_builder(machine, tuning) as builder:
-            passes = builder.getModulePassManager()
-            passes.run(module, builder)
-            # llvmlite's own `close` frees nothing here, because the class inherits an empty `_dispose` first.
-            llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)
-            passes.detach()
+        optimize(module, machine)
         return bytes(machine.emit_object(module))
 
 
-def _read(path: Path) -> bytes | None:
+def optimize(module: Any, machine: Any) -> None:
+    module.verify()
+    # Kernels choose their own vectors and unrolling.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
+    with llvm.create_pass_builder(machine, tuning) as builder:
+        passes = builder.getModulePassManager()
+        passes.run(module, builder)
+        # llvmlite's own `close` frees nothing here, because the class inherits an empty `_dispose` first.
+        llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)
+        passes.detach()
+
+
+def read_checked(path: Path) -> bytes | None:
     """A damaged file would crash the process, so each begins with its checksum."""
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
@@ -83,7 +87,7 @@ def _read(path: Path) -> bytes | None:
     return None
 
 
-def _write(path: Path, code: bytes) -> None:
+def write_checked(path: Path, code: bytes) -> None:
     with contextlib.suppress(OSError):  # without a writable folder, each process compiles for itself
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         if len(files := list(os.scandir(path.parent))) >= MAX_CACHED_FILES:

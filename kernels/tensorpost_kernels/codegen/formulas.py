@@ -8,14 +8,17 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from tensorpost_tensors.dtypes import NUMPY
+from tensorpost_tensors.dtypes import FLOATS, NUMPY
 
 from .. import operators as _operators  # noqa: F401
+from ..core.binding import Call, each
 from ..core.declaration import Operator, Rule
 from ..core.registry import OPERATORS
 from . import functions, quantization
 from .casts import cast
 from .ir import Value, alike, compute, intrinsic, larger, multiply_add, select, smaller
+
+_MOST_LIST_OPERANDS = 64
 
 
 def to_int8(value: Value) -> Value:
@@ -180,3 +183,14 @@ FORMULAS: dict[Operator, Rule] = {OPERATORS[name]: Rule(formula) for name, formu
 
 MOVES_BITS = ("select_v2", "cast", "transfer_dtype")
 """These get 16-bit floats as they are, since widening would change a signalling NaN."""
+
+
+def declined(call: Call) -> str | None:
+    """Why its formula does not serve a call, if it does not."""
+    if any(len(each(value)) > _MOST_LIST_OPERANDS for value in call.inputs.values()):
+        return f"it takes lists of at most {_MOST_LIST_OPERANDS} tensors"
+    if "grad_rows" in call.inputs or call.attrs.get("multi_precision"):
+        return "it takes only a dense gradient, without multi_precision"
+    if call.operator.name == "pow" and call.inputs["x"].dtype not in FLOATS:
+        return "it takes only floats"
+    return quantization.declined(call)

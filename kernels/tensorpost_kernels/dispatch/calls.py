@@ -12,7 +12,7 @@ from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.names import suggest
 from tensorpost_tensors.values import Formatted, Ref, read_spec, read_tensor
 
-from ..backends.interface import BACKENDS, Backend, Plan, by_priority
+from ..backends.interface import BACKENDS, Backend, Plan, by_priority, era
 from ..core.attributes import exact_key
 from ..core.binding import Call, Operand, bind, each
 from ..core.declaration import Operator
@@ -58,7 +58,7 @@ def plan_for(
 ) -> Plan:
     """The plan for a call whose sizes are all known, from the cache if it is there."""
     described = [(name, *value) if isinstance(value, list) else (name, value) for name, value in operands.items()]
-    key = (operator, *described, exact_key(attrs, backend, outputs))
+    key = (era(), operator, *described, exact_key(attrs, backend, outputs))
     return PLANS.get(
         key,
         lambda: plan_call(bind(operator, operands, attrs, outputs), backend),

@@ -14,6 +14,7 @@ from tensorpost_tensors.names import as_map, subfield, suggest
 from tensorpost_tensors.values import Formatted, Tensor, read_tensor, spec_of
 
 from .. import formats
+from ..backends.interface import era
 from ..backends.regions import is_mapped
 from ..core.binding import Call, read_output_names
 from ..core.wiring import at_node
@@ -128,13 +129,13 @@ class Program:
         with profile.phase("planning") if profile else contextlib.nullcontext():
             key = read_backend(backend), self._wanted(outputs)
             tensors, sizes = self.read_inputs(inputs)
-            route = self._routes.find(key) or self._route(*key)
+            route = self._routes.find((era(), *key)) or self._route(*key)
             self._require_inputs(route, tensors, sizes)
             return self._job(route, 0, tensors, sizes, profile)
 
     def planned(self, inputs: object, backend: object = "auto", outputs: object = None) -> Job[Values] | None:
         """As `prepare`, if that has nothing to plan and so takes no time."""
-        if route := self._routes.find((read_backend(backend), self._wanted(outputs))):
+        if route := self._routes.find((era(), read_backend(backend), self._wanted(outputs))):
             tensors, sizes = self.read_inputs(inputs)
             self._require_inputs(route, tensors, sizes)
             stage = route.stages[0]
@@ -169,7 +170,7 @@ class Program:
 
     def _route(self, backend: str, wanted: tuple[str, ...]) -> _Route:
         with self._planning:
-            return self._routes.get((backend, wanted), lambda: self._new_route(backend, wanted))
+            return self._routes.get((era(), backend, wanted), lambda: self._new_route(backend, wanted))
 
     def _new_route(self, backend: str, wanted: tuple[str, ...]) -> _Route:
         checkpoint()

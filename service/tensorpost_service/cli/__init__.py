@@ -7,7 +7,7 @@ import typer
 
 from tensorpost_tensors import __version__
 
-from . import inspect, judging, offline, profiling, serve, stored, warm
+from . import inspect, judging, offline, profiling, selftest, serve, stored, warm
 
 app = typer.Typer(
     help="POST tensors, get results.",
@@ -38,6 +38,7 @@ _COMMANDS: list[Callable[..., None]] = [
     *inspect.COMMANDS,
     *profiling.COMMANDS,
     *warm.COMMANDS,
+    *selftest.COMMANDS,
 ]
 for command in _COMMANDS:
     app.command()(command)

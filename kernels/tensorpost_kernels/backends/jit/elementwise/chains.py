@@ -6,16 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorpost_kernels.codegen import quantization
 from tensorpost_kernels.codegen.expressions import Chain, Expression
-from tensorpost_kernels.codegen.formulas import FORMULAS
+from tensorpost_kernels.codegen.formulas import FORMULAS, declined
 from tensorpost_kernels.codegen.ir import Value, larger, loop, smaller, unravel
 from tensorpost_kernels.codegen.vectors import LANES, STREAMING_BYTES, Pointer, finish_streaming, vectors
-from tensorpost_kernels.core.binding import Call, each
 from tensorpost_kernels.core.shapes import with_rank
 from tensorpost_kernels.operators.scales import FLOAT_CODES
 from tensorpost_tensors.dims import sizes
-from tensorpost_tensors.dtypes import ALL, FLOATS, HALVES, NUMPY, Array
+from tensorpost_tensors.dtypes import ALL, HALVES, NUMPY, Array
 
 from ..backend import too_small
 from ..groups import Group, Values, group_kernel
@@ -23,7 +21,6 @@ from ..runtime.copying import contiguous, element_strides
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
 from .ordering import empty_in_order, memory_order
 
-MAX_LIST_OPERANDS = 64
 _TASK_ELEMENTS = 32_768
 
 
@@ -53,17 +50,7 @@ def _readable(operand: Array, shape: Sequence[int]) -> Array:
     return contiguous(once) if is_spread else once
 
 
-def _declines(call: Call) -> str | None:
-    if any(len(each(value)) > MAX_LIST_OPERANDS for value in call.inputs.values()):
-        return f"it takes lists of at most {MAX_LIST_OPERANDS} tensors"
-    if "grad_rows" in call.inputs or call.attrs.get("multi_precision"):
-        return "it takes only a dense gradient, without multi_precision"
-    if call.operator.name == "pow" and call.inputs["x"].dtype not in FLOATS:
-        return "it takes only floats"
-    return quantization.declined(call)
-
-
-@group_kernel(*FORMULAS, dtypes=ALL + FLOAT_CODES, declines=_declines, declines_auto=too_small)
+@group_kernel(*FORMULAS, dtypes=ALL + FLOAT_CODES, declines=declined, declines_auto=too_small)
 def _build(group: Group, values: Values) -> Values:
     chain, results = Chain(values), group.gives
     for link in group.links:
