@@ -32,16 +32,11 @@ class Bare:
 
     @property
     def beyond(self) -> tuple[DType, ...]:
-        """The 16-bit floats that would turn one of these numbers into infinity or zero, as float32 does not."""
+        """The `halves_beyond` these numbers. Usual ones need no array to tell."""
         magnitudes = [abs(value) for value in self.values if value]
         if not magnitudes or (min(magnitudes) >= 2.0**-24 and max(magnitudes) <= LIMITS["float16"][1]):
             return ()
-
-        def kept(dtype: DType) -> Array:
-            rounded = widen(_floats(magnitudes, dtype))
-            return np.asarray(np.isfinite(rounded) & (rounded != 0))
-
-        return tuple(dtype for dtype in HALVES if (kept("float32") & ~kept(dtype)).any())
+        return halves_beyond(_floats(magnitudes, "float64"))
 
     def to_array(self, dtype: DType, field: str) -> Array:
         """Floats round once, to nearest. A value that an integer or a narrow float cannot hold is an error."""
@@ -75,6 +70,17 @@ class Bare:
                     )
             values = [int(value) for value in values]
         return np.array(values, NUMPY[dtype])
+
+
+def halves_beyond(numbers: Array) -> tuple[DType, ...]:
+    """The 16-bit floats that would turn one of these numbers into infinity or zero, as float32 does not."""
+
+    def kept(part: Array, dtype: DType) -> Array:
+        rounded = widen(convert(part, dtype))
+        return np.asarray(np.isfinite(rounded) & (rounded != 0))
+
+    parts = np.array_split(numbers.reshape(-1), 1 + numbers.size // 2**18)  # so that many numbers take little memory
+    return tuple(dtype for dtype in HALVES if any((kept(part, "float32") & ~kept(part, dtype)).any() for part in parts))
 
 
 def read_bare(value: object, field: str) -> Bare:

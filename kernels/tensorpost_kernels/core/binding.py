@@ -73,6 +73,13 @@ class Call:
         """That of each input and wanted output, for a rule that is given only widened values."""
         return {name: spec.dtype for name, value in (self.outputs | self.inputs).items() for spec in each(value)}
 
+    @cached
+    def mixes_widths(self) -> bool:
+        """Whether a bare number has stayed float32 beside a 16-bit input whose dtype it should share."""
+        ports = self.operator.inputs
+        shared = [(ports[name].dtype, self.dtypes[name]) for name in self.inputs]
+        return self.operator.is_arithmetic and len(set(shared)) > len(dict(shared))
+
     def arguments(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """What the reference and the rules choose their arguments from."""
         return {"dtypes": self.dtypes, **dict.fromkeys(self.operator.inputs), **inputs, **self.attrs}
