@@ -62,6 +62,9 @@ class Settings(BaseSettings):
     threads: int | None = Field(
         default=None, ge=1, description="Threads for kernels, in all. Default: the usable cores."
     )
+    device: Literal["cpu", "cuda"] = Field(
+        default="cpu", description="cpu or cuda. With cuda, the back end auto gives the GPU what it can run."
+    )
     store: str = Field(
         default_factory=lambda: str(platformdirs.user_data_path("tensorpost") / "store"),
         description="The folder or s3:// URL for stored tensors and programs. Default: in the user's data folder.",
@@ -100,6 +103,9 @@ class Settings(BaseSettings):
         default_factory=lambda: _usable_memory() // 2,
         description="The memory for requests, ready programs and states. Default: half of what may be used.",
     )
+    max_device_memory: Size | None = Field(
+        default=None, description="The most GPU memory to use, over all workers. Default: 90% of the card."
+    )
     max_store: Size = Field(default=64 * 2**30, description="The most that the store may hold.")
     max_queue: int | None = Field(
         default=None,
@@ -112,9 +118,9 @@ class Settings(BaseSettings):
         default=10, gt=0, description="Seconds that a client may take over its headers, or over one MiB."
     )
     idle_timeout: float = Field(
-        default=75,
+        default_factory=lambda given: max(75, given.get("client_timeout", 0)),
         gt=0,
-        description="Seconds that a connection may stay open between requests. Keep it above a load balancer's.",
+        description="Seconds that a connection may stay open between requests. Default: 75, or --client-timeout if more.",
     )
     shutdown_delay: float = Field(
         default=1, ge=0, description="The least seconds that /readyz fails before the port closes."

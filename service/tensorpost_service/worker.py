@@ -1,5 +1,7 @@
 """What the requests of one worker share."""
 
+from tensorpost_kernels.backends import cuda
+from tensorpost_kernels.backends.interface import BACKENDS
 from tensorpost_kernels.runtime import machine
 from tensorpost_tensors import buffers
 
@@ -10,6 +12,7 @@ from .scheduler.ready import ReadyPrograms
 from .scheduler.states import States
 from .settings import Settings
 from .store import open_store
+from .telemetry.logs import log
 from .telemetry.metrics import Metrics
 
 _MOST_POOLED_BYTES = 2**30
@@ -23,6 +26,7 @@ class Worker:
         self.store = open_store(settings.store, settings.max_store)
         threads = max(1, (settings.threads or machine.usable_cores()) // settings.workers)
         machine.set_threads(threads)
+        _choose_device(settings)
 
         sixteenth = settings.max_memory // settings.workers // 16
         buffers.max_idle_bytes = min(sixteenth, _MOST_POOLED_BYTES)
@@ -38,3 +42,10 @@ class Worker:
         self.admitted = self.calls_run = 0
         self.draining = False
         load_models(settings, self.store, self.programs)
+
+
+def _choose_device(settings: Settings) -> None:
+    share = settings.max_device_memory and max(1, settings.max_device_memory // settings.workers)
+    cuda.configure(auto=settings.device == "cuda", max_bytes=share)
+    if settings.device == "cuda" and (reason := BACKENDS["cuda"].status().reason):
+        log.warning("--device cuda: everything runs on the processor, because the GPU cannot be used: %s", reason)

@@ -11,8 +11,17 @@ from pydantic.fields import FieldInfo
 from ..settings import Settings
 
 _METAVARS = {"host": "ADDRESS", "store": "DIR_OR_URL", "api_key": "KEY", "allow_origin": "URL", "no_auth": ""}
-_METAVARS |= {"log_level": "LEVEL", "max_work": "OPERATIONS", "model": "NAME=FILE", "batch": "DIM", "warm": "SIZES"}
-_METAVARS |= dict.fromkeys(["max_body", "max_json", "max_result", "max_memory", "max_store"], "SIZE")
+_METAVARS |= {
+    "device": "DEVICE",
+    "log_level": "LEVEL",
+    "max_work": "OPERATIONS",
+    "model": "NAME=FILE",
+    "batch": "DIM",
+    "warm": "SIZES",
+}
+_METAVARS |= dict.fromkeys(
+    ["max_body", "max_json", "max_result", "max_memory", "max_device_memory", "max_store"], "SIZE"
+)
 _METAVARS |= {"tls_cert": "FILE", "tls_key": "FILE"}
 _METAVARS |= dict.fromkeys(["client_timeout", "idle_timeout", "state_timeout", "shutdown_delay"], "SECONDS")
 

@@ -6,7 +6,10 @@ from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from tensorpost_kernels.programs import Program
+from tensorpost_tensors.dtypes import NAMES, PACKED
 from tensorpost_tensors.errors import TooLarge
 from tensorpost_tensors.names import as_map, fold, subfield
 from tensorpost_tensors.onnx_files import looks_like_onnx, mistaken_file
@@ -74,8 +77,14 @@ async def read_constants(exchange: Exchange, given: object, *, to_store: bool) -
 
 
 def converted_bytes(constants: dict[str, Any]) -> int:
-    """A program keeps a plain copy of each constant that comes in a dense memory format."""
-    return sum(each.data.nbytes for each in constants.values() if isinstance(each, Formatted) and each.indices is None)
+    """A program keeps a copy of each constant that comes in a dense memory format, or that the store packs in bits."""
+    nbytes = 0
+    for each in constants.values():
+        if isinstance(each, Formatted) and each.indices is None:
+            nbytes += each.data.nbytes
+        elif isinstance(each, np.ndarray | Formatted) and NAMES[each.dtype] in PACKED:
+            nbytes += (each.data if isinstance(each, Formatted) else each).nbytes
+    return nbytes
 
 
 @contextlib.asynccontextmanager

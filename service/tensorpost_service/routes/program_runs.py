@@ -19,6 +19,8 @@ from .refs import on_store
 
 Values = dict[str, Any]
 
+_FEW_INPUTS = 16  # with more, as a decoder has, looking for a plan in vain costs more than the hop to a thread
+
 
 @contextlib.asynccontextmanager
 async def stored_program(exchange: Exchange, name: str) -> AsyncIterator[ReadyProgram]:
@@ -82,10 +84,11 @@ async def _run(exchange: Exchange, ready: ReadyProgram, run: Run) -> Values:
     sizes: dict[str, int] = {}
     if ready.batch or not exchange.is_light:
         tensors, sizes = await exchange.check(partial(ready.program.read_inputs, tensors))
-    if job := None if run.profile else ready.program.planned(tensors, run.backend, run.outputs):
-        programs.plan_hits += 1
-    else:
-        programs.plan_misses += 1
+    job = None
+    if not run.profile and len(ready.program.graph.placeholders) <= _FEW_INPUTS:
+        job = ready.program.planned(tensors, run.backend, run.outputs)
+        programs.plan_lookups["hit" if job else "miss"] += 1
+    if job is None:
         async with exchange.passing(ready.planners):
             job = await exchange.plan(partial(prepare, tensors), nodes=ready.nodes)
     if job.is_whole:

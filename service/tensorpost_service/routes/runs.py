@@ -74,7 +74,8 @@ async def _answer(exchange: Exchange, ready: ReadyProgram, request: Mapping[str,
 
     def check(specs: Values) -> None:
         check_targets(targets, specs, exchange.worker.settings.max_store)
-        _check_carried(ready, carry, specs)
+        if request.get("state") is None:
+            _check_carried(ready, carry, specs)
 
     async with _state(exchange, request.get("state"), owner) as carried:
         if twice := carried.keys() & as_map(inputs, "inputs").keys():
@@ -131,7 +132,7 @@ def _read_carry(ready: ReadyProgram, given: object) -> Mapping[str, str]:
 
 
 def _check_carried(ready: ReadyProgram, carry: Mapping[str, str], specs: Values) -> None:
-    """Now, since the next run could not mend it."""
+    """In a sequence's first run, where the error can name the cause."""
     for output, name in carry.items():
         spec, placeholder = specs[output], ready.program.graph.placeholders[name]
         if spec.format or spec.dtype != placeholder.dtype or differ(spec.shape, placeholder.shape):

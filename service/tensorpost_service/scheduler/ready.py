@@ -88,7 +88,7 @@ class ReadyPrograms:
         self._labels: set[str] = set()
         self._watcher: asyncio.Task[None] | None = None
         self.by_name: dict[str, ReadyProgram] = {}
-        self.plan_hits = self.plan_misses = 0
+        self.plan_lookups: Counter[str] = Counter()
         self.loads: Counter[str] = Counter()
         self.drops: Counter[tuple[str, str]] = Counter()
 

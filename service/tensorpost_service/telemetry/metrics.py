@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from tensorpost_kernels.backends import cuda
 from tensorpost_kernels.dispatch.calls import PLANS
 
 from ..scheduler.admission import Admission
@@ -46,6 +47,7 @@ class Metrics:
         self._running = Gauge("running_calls", "Calls that have a thread.", ["lane"], **summed)
         self._memory = Gauge("memory_reserved_bytes", "Memory that requests hold.", **summed)
         self._capacity = Gauge("memory_limit_bytes", "Memory for requests, programs and states.", **summed)
+        self._device_memory = Gauge("device_memory_bytes", "Memory in use on the GPU.", **summed)
         self._plans = Gauge("plan_cache_entries", "Plans in the cache.", **summed)
         self._lookups = Counter("plan_cache_lookups", "Lookups in the plan cache.", ["result"], **common)
         self._program_bytes = Gauge("program_bytes", "Memory that ready programs hold.", ["program"], **summed)
@@ -76,13 +78,14 @@ class Metrics:
             self._running.labels(lane.name).set(lane.running)
         self._memory.set(admission.received + admission.working)
         self._capacity.set(admission.capacity + admission.reserve)
+        self._device_memory.set(cuda.used_bytes())
         self._plans.set(len(PLANS))
         programs, states = self._programs, self._states
         for label, nbytes in programs.bytes_by_label().items():
             self._program_bytes.labels(label).set(nbytes)
         self._state_count.set(states.count)
         self._state_bytes.set(states.nbytes)
-        hits, misses = PLANS.hits + programs.plan_hits, PLANS.misses + programs.plan_misses
+        hits, misses = PLANS.hits + programs.plan_lookups["hit"], PLANS.misses + programs.plan_lookups["miss"]
         self._publish(self._lookups, {"hit": hits, "miss": misses})
         self._publish(self._loads, programs.loads)
         self._publish(self._drops, programs.drops)

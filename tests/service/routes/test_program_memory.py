@@ -28,8 +28,11 @@ def test_constants_are_costed_before_any_is_converted(small):
     blocked = {"dtype": "float32", "shape": [1, 16, 256, 256], "format": "nhwc", "data": ones(2**20).tobytes()}
     http.put("/v1/tensors/blocked", content=pack(blocked)).raise_for_status()
 
-    def program(count):
-        return {"constants": {f"c{index}": {"ref": "blocked"} for index in range(count)}, "outputs": ["c0"]}
+    packed = {"dtype": "int4", "shape": [2**22], "data": bytes(2**21)}
+    http.put("/v1/tensors/packed", content=pack(packed)).raise_for_status()
+
+    def program(count, name="blocked"):
+        return {"constants": {f"c{index}": {"ref": name} for index in range(count)}, "outputs": ["c0"]}
 
     def peak():
         return 1024 * int(proc.joinpath("status").read_text().partition("VmHWM:")[2].split()[0])
@@ -38,6 +41,7 @@ def test_constants_are_costed_before_any_is_converted(small):
     problem(http.put("/v1/programs/copies", json=program(100)), 413, "memory_limit")
     problem(http.put("/v1/programs/copies", json=program(300)), 413, "body_limit")
     problem(http.post("/v1/run", json={"program": program(100), "inputs": {}}), 413, "memory_limit")
+    problem(http.put("/v1/programs/copies", json=program(100, "packed")), 413, "memory_limit")
     assert peak() - before < 32 * MIB
     assert output(http.post("/v1/run", content=pack({"program": program(3), "inputs": {}})), "c0").sum() == 2**20
 
