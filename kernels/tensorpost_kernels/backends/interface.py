@@ -117,6 +117,8 @@ class Backend:
         """Why this back end does not take the call, if it does not."""
         if (kernel := self.kernel_for(call.operator)) is None:
             return f"it has no kernel for {call.operator.name}"
+        if not (self.lowering or self.fallback) and call.mixes_widths:  # plain kernels count on the signatures
+            return "it takes no float32 number beside a 16-bit input, and 16 bits would lose this one"
         return kernel.refusal(call, auto=auto) or self.status().reason
 
     def would_lower(self, call: Call) -> bool:

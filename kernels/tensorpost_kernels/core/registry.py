@@ -37,6 +37,7 @@ _NAMES_ELSEWHERE = {
     **dict.fromkeys(["scaled_dot_product_attention", "sdpa", "flash_attention"], "attention"),
     **dict.fromkeys(["cat", "concatenate"], "concat"),
     **dict.fromkeys(["max_pool2d", "avg_pool2d"], "pool2d"),
+    **dict.fromkeys(["sort", "argsort"], "top_k"),
     "where": "select_v2",
     "subtract": "sub",
     "multiply": "mul",

@@ -8,7 +8,7 @@ import numpy as np
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec, Symbol, read_shape
 from tensorpost_tensors.dtypes import HALVES, DType, read_dtype
 from tensorpost_tensors.errors import InvalidRequest, TooLarge, quote
-from tensorpost_tensors.literals import Bare, read_bare
+from tensorpost_tensors.literals import Bare, halves_beyond
 from tensorpost_tensors.names import Names, as_map, subfield, suggest
 from tensorpost_tensors.values import Formatted, Tensor, read_tensor, spec_of
 
@@ -180,7 +180,7 @@ class Graph:
         constant, halves = self.constants.get(name), self._halves_read_by(node)
         if halves and isinstance(constant, np.ndarray) and constant.dtype == np.float32:
             # This is how a stored program has the numbers that stayed float32.
-            numbers = Operand.of(read_bare(constant.tolist(), name))
+            numbers = Operand(self.specs[name], True, halves_beyond(constant))
             return numbers if halves.issubset(numbers.beyond) else Operand(self.specs[name])
         return Operand(self.specs[name])
 

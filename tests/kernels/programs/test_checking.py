@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -163,3 +165,14 @@ def test_a_mask_of_minus_a_billion_works_in_float16_also_once_it_is_stored(backe
             np.testing.assert_allclose(result, [0.269, 0.731, 0, 0][:count], atol=1e-3)
     with pytest.raises(InvalidRequest, match="share a dtype"):
         Program(document | {"constants": {"one": 1, "huge": np.float32(2)}})
+
+
+def test_a_large_float32_constant_beside_float16_is_refused_without_being_copied():
+    document = program([node("mul", "y", x="x", y="w")], ["y"], {"w": np.ones(2**22, np.float32)}, "float16", x=[1])
+    tracemalloc.start()
+    try:
+        with pytest.raises(InvalidRequest, match="share a dtype"):
+            Program(document)
+        assert tracemalloc.get_traced_memory()[1] < 2**23
+    finally:
+        tracemalloc.stop()

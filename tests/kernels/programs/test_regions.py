@@ -112,6 +112,13 @@ def test_a_node_that_a_plugin_takes_is_not_fused_into_its_neighbours():
     assert finish(checked.prepare({"x": [1]}))["c"].tolist() == [101]
 
 
+def test_a_plugins_kernel_is_never_handed_inputs_of_two_widths():
+    plugin = Backend("eager", priority=1000)
+    plugin.kernel("mul")(lambda call: lambda inputs: {"out": inputs["x"] * inputs["y"] + 1})
+    results = [tensorpost_kernels.run("mul", {"x": np.float16([2**-10]), "y": y})["out"] for y in (2**10, 2**20)]
+    assert [(out.dtype, out[0]) for out in results] == [(np.float16, 2), (np.float16, 1024)]
+
+
 def test_a_plugins_back_end_replaces_only_a_built_in_one_that_gives_way():
     Backend("later", gives_way=True)
     assert Backend("later") is BACKENDS["later"]
