@@ -55,4 +55,5 @@ the tests of one node. The other {counts[""].total()} tests have several, and {c
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page({case.name: outcome(case, in_process) for case in node_cases()}), "utf-8")
+    outcomes = {case.name: outcome(case, in_process) for case in node_cases()}  # type: ignore[no-untyped-call]
+    PAGE.write_text(page(outcomes), "utf-8")
