@@ -22,12 +22,14 @@ class BoundedCache(Generic[V]):
         return len(self._entries)
 
     def find(self, key: Hashable) -> V | None:
-        with self._lock:
-            if (entry := self._entries.get(key)) is None:
-                return None
+        """It takes no lock: each step is atomic, and an entry that goes between them is just a miss."""
+        try:
             self._entries.move_to_end(key)
-            self.hits += 1
-            return entry[0]
+            value = self._entries[key][0]
+        except KeyError:
+            return None
+        self.hits += 1
+        return value
 
     def get(self, key: Hashable, make: Callable[[], V], weigh: Callable[[V], int] = lambda value: 1) -> V:
         """The entry under `key`, made if it is absent. Two threads may both make it, so that neither has to wait."""

@@ -6,6 +6,7 @@ outputs. It runs while a tape records it, so it may look at shapes and make view
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from tensorpost_kernels.codegen.formulas import FORMULAS
@@ -127,6 +128,7 @@ def _weigh(replay: Replay) -> int:
 def _prepare_alone(call: Call) -> Runner:
     """The runner of a call outside a program."""
     link, ports = Link.of(call), list(call.inputs)
+    record = partial(_record_alone, link)
     checks, names = BUILDERS[call.operator].checks.items(), names_in(link.writes)
     has_lists = any(isinstance(spec, list) for spec in (*call.inputs.values(), *call.outputs.values()))
 
@@ -134,7 +136,7 @@ def _prepare_alone(call: Call) -> Runner:
         for port, check in checks:
             if port in inputs:
                 check(call, inputs[port])
-        replay = _replays.find(call) or _replays.get(call, lambda: _record_alone(link), _weigh)
+        replay = _replays.get(call, record, _weigh)
         if has_lists:
             results = replay([contiguous(array) for port in ports for array in each(inputs[port])])
             return gather(link.writes, dict(zip(names, results, strict=True)))

@@ -22,6 +22,7 @@ from .stand_ins import BYTE, Layout
 from .tape import WORK_BETWEEN_CHECKPOINTS, WORK_WORTH_WAKING_FOR, Derivation, Tape, play
 
 _LEAST_WORKSPACE_BYTES = 65_536  # large enough to come from the pool, and so to start on a page
+_NO_WORKSPACE = buffers.empty((0,), BYTE)
 
 
 class Flow(NamedTuple):
@@ -112,7 +113,12 @@ class Replay:
         self._offsets = Words("q", itertools.accumulate([0, *(max(slot(sizes)) for slot in splice.slots)], initial=0))
         self.workspace_bytes = self._offsets[-1]
         self._allocations = [tapes[step].allocations[index] for step, index in splice.allocations]
-        self._allocations.append(((self.workspace_bytes and max(self.workspace_bytes, _LEAST_WORKSPACE_BYTES),), BYTE))
+        self._fixed = splice.fixed
+        if self.workspace_bytes:
+            self._allocations.append(((max(self.workspace_bytes, _LEAST_WORKSPACE_BYTES),), BYTE))
+        else:
+            self._fixed = [_NO_WORKSPACE, *splice.fixed]
+        self._fixed_objects = _objects([_NO_WORKSPACE]) * (not self.workspace_bytes) + splice.fixed_objects
         self._results = list(zip(splice.results, results, strict=True))
         work = sum(map(attrgetter("work"), tapes))
         self._head = splice.places.buffer_info()[0], self._offsets.buffer_info()[0]
@@ -143,7 +149,7 @@ class Replay:
     def __call__(self, inputs: list[Array], lap: Callable[[int], None] | None = None) -> list[Array]:
         """`inputs` are in C order. `lap` is told the number of each tape as it ends."""
         arrays = inputs + [buffers.empty(*allocation) for allocation in self._allocations]
-        objects = _objects(arrays) + self._splice.fixed_objects
+        objects = _objects(arrays) + self._fixed_objects
         if lap is None:
             for segment in self._segments:
                 play(segment, objects)
@@ -152,7 +158,7 @@ class Replay:
                 for segment in self._cut([step]):
                     play(segment, objects)
                 lap(number)
-        arrays += self._splice.fixed
+        arrays += self._fixed
         return [_result(arrays[number], layout) for number, layout in self._results]
 
 
