@@ -12,8 +12,8 @@ from tensorpost_tensors.dtypes import Array
 
 from .workloads import Workload, workloads
 
-PEERS = {"PyTorch": "peer_torch", "ONNX Runtime": "peer_onnx"}
-_TURN_SECONDS, _LEAST_CALLS = 0.04, 3
+PEERS = {"PyTorch": "peer_torch", "ONNX Runtime": "peer_onnx", "torch.compile": "peer_torch_compile"}
+_TURN_SECONDS, _LEAST_CALLS = 0.03, 3
 
 
 def _prepare_ours(workload: Workload, arrays: dict[str, Array], backend: str) -> Callable[[], Any] | None:

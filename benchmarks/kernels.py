@@ -41,7 +41,7 @@ def main() -> None:
     parser.add_argument(
         "--only", default="", metavar="REGEX", help="time only the workloads whose section or title match"
     )
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--also", action="append", default=[], metavar="BACKEND", help="time this back end of ours too")
     parser.add_argument("--write", action="store_true", help="put the tables and the chart into docs/speed.md")
     options = parser.parse_args()

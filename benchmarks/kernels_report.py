@@ -4,6 +4,8 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensorpost_kernels.runtime.machine import cpu, threads
+
 from .kernel_calls import PEERS
 from .pages import DOCS, save_chart, table, write_section
 from .workloads import ELEMENTWISE, FURTHER, FUSED, HEAVY, MODEL, Workload
@@ -76,7 +78,7 @@ def _draw(rows: Sequence[Row]) -> None:
     for part, marker, label in ((0, "o", "friendly size, or batch 1"), (1, "D", "awkward size, or batch 8")):
         axes.plot([row.ratio for row in rows[part::2]], names, marker, markersize=6 - part, label=label)
     axes.axvline(1, color="#57606a", linewidth=1)
-    axes.set(xscale="log", xlabel="times as fast as the faster of PyTorch and ONNX Runtime", ylim=(len(names), -1))
+    axes.set(xscale="log", xlabel="times as fast as the fastest peer", ylim=(len(names), -1))
     axes.set_xticks([0.8, 1, 1.5, 2, 3, 5, 10], ["0.8", "1", "1.5", "2", "3", "5", "10"])
     axes.minorticks_off()
     axes.grid(color="#eaeef2")
@@ -87,7 +89,7 @@ def _draw(rows: Sequence[Row]) -> None:
 
 def write(rows: Sequence[Row]) -> None:
     shown = _within(rows, (*_HEADLINE, MODEL))
-    write_section(_PAGE, "summary", summary(rows))
+    write_section(_PAGE, "summary", [*summary(rows), "", f"These ran on {threads()} threads, with {cpu().isa}."])
     write_section(_PAGE, "kernels", _details(shown))
     write_section(_PAGE, "further", _details(_within(rows, [FURTHER])))
     _draw(shown)

@@ -80,9 +80,9 @@ def main() -> None:
         milliseconds = [f"{time:.3g}" for time in result.milliseconds.values()]
         share = f"{1000 * least / result.milliseconds[OURS]:.0%} of {bound}"
         times.append([row.title, *milliseconds, f"**{result.ratio:.2f}**", share])
-        pairs = [f"{each[OURS]:.3g} / {each[PEERS[0]]:.3g}" for each in (result.first_seconds,)]
+        first = f"{result.first_seconds[OURS]:.2f} / {result.first_seconds[PEERS[0]]:.2f}"
         memory = f"{result.mebibytes[OURS]:.0f} / {result.mebibytes[PEERS[0]]:.0f}"
-        starts.append([row.title, memory, *pairs, *(f"{balance:.0%}" for balance in need.balances)])
+        starts.append([row.title, memory, first, *(f"{balance:.0%}" for balance in need.balances)])
         ratios.append(result.ratio)
         print(*times[-1], *starts[-1][1:], sep="  ", flush=True)
     sections = {

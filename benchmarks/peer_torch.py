@@ -93,7 +93,7 @@ class _Program(torch.nn.Module):
         return values[self.document["outputs"][0]]
 
 
-def prepare(workload: Workload, arrays: dict[str, Array]) -> Callable[[], Any]:
+def prepare(workload: Workload, arrays: dict[str, Array], *, compiled: bool = False) -> Callable[[], Any]:
     torch.set_grad_enabled(False)
     inputs = {name: _tensor(array) for name, array in arrays.items()}
     if workload.program is None:
@@ -103,6 +103,8 @@ def prepare(workload: Workload, arrays: dict[str, Array]) -> Callable[[], Any]:
         with warnings.catch_warnings(action="ignore"):
             traced = torch.jit.trace(module, tuple(inputs.values()))  # type: ignore[no-untyped-call]
             module = torch.jit.optimize_for_inference(traced)
+    if compiled:
+        module = torch.compile(module, dynamic=False, options={"compile_threads": 1})
     return lambda: module(*inputs.values())
 
 

@@ -139,12 +139,21 @@ def any_lane(mask: Value) -> Value:
 
 
 def transposed(rows: list[Value]) -> list[Value]:
-    """The columns of a square of vectors. Each round zips the upper half of the rows with the lower half."""
-    side = len(rows)
-    zipped = [lane // 2 + side * (lane % 2) for lane in range(2 * side)]
+    """The columns of a square of vectors."""
+    if not len(rows) == LANES == 8:
+        return _zipped(rows)
+    # AVX2 shuffles cheaply only within each half of a register, so the halves change places just once.
+    pairs = list(zip(_zipped(rows[:4]), _zipped(rows[4:]), strict=True))
+    return [shuffle(*pair, [half + lane for lane in (0, 1, 2, 3, 8, 9, 10, 11)]) for half in (0, 4) for pair in pairs]
+
+
+def _zipped(rows: list[Value]) -> list[Value]:
+    """Transpose each of the squares that lie side by side. A round zips the upper half of the rows with the lower."""
+    side, lanes = len(rows), rows[0].lanes
+    low = [lane - lane % side + lane % side // 2 + lanes * (lane % 2) for lane in range(lanes)]
     for _ in range(side.bit_length() - 1):
         pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
-        rows = [shuffle(upper, lower, picks) for upper, lower in pairs for picks in (zipped[:side], zipped[side:])]
+        rows = [shuffle(*pair, [pick + half for pick in low]) for pair in pairs for half in (0, side // 2)]
     return rows
 
 

@@ -10,7 +10,7 @@ from .operands import BLOCK_TERMS, Left, Right, entry, even_part, length
 
 _TERMS_AT_ONCE = 8
 _ROWS_AT_ONCE = REGISTERS // (_TERMS_AT_ONCE + 2)  # each holds its factors and its sum in registers
-_MOST_COLUMNS = 1024
+_MOST_COLUMNS = 2048  # for one row. More rows take half, so that their sums stay in the first-level cache
 _PITCH = _MOST_COLUMNS + CACHE_LINE  # the rows of sums fall into different sets of the cache
 
 MOST_ROWS = 4 * _ROWS_AT_ONCE
@@ -20,7 +20,7 @@ MOST_SCRATCH = 2 * MOST_ROWS * _PITCH
 def multiply(left: Left, right: Right, terms: int, sink: Sink, finish: Finish) -> None:
     """As `gemm.multiply`, for a right operand in the layout "rows"."""
     count, rows = length(left.matrices), length(left.rows)
-    width = round_up(even_part(right.columns, min(_MOST_COLUMNS, max(256, right.columns // threads()))), LANES)
+    width = round_up(even_part(right.columns, min(_MOST_COLUMNS // min(rows, 2), max(256, right.columns // threads()))), LANES)
     height = even_part(rows, _ROWS_AT_ONCE)
     work, scratch = count * rows * terms * right.columns, 2 * round_up(rows, height) * _PITCH
     tasks = Tasks(count * ceil_div(right.columns, width), work, scratch)

@@ -10,15 +10,14 @@ from tensorpost_kernels.runtime.machine import threads
 
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div, round_up
 from . import few_rows, streams
-from .epilogue import PLAIN, Finish, Sink, Span, prefetch_row, store_sums
-from .microkernel import MOST_VECTORS, ROW_MULTIPLE, TILE_ROWS, Block, Rows, multiply_block
+from .epilogue import PLAIN, Finish, Sink, prefetch_row, store_sums
+from .microkernel import IS_NARROW, MOST_VECTORS, ROW_MULTIPLE, TILE_ROWS, Block, Rows, multiply_block
 from .operands import BLOCK_TERMS, MOST_ROWS_TO_PACK_IN_TASKS, Left, Right, entry, even_part, length, panel_width
 from .panels import Corner, Reader
 
 _PITCH = 64  # of the sums, and so the most columns of a task
-_IS_NARROW = LANES < 16  # such processors have smaller caches, too
-_BAND_ROWS = 120 if _IS_NARROW else 240
-_PACKING_BAND_ROWS = 288 if _IS_NARROW else MOST_ROWS_TO_PACK_IN_TASKS
+_BAND_ROWS = 120 if IS_NARROW else 240
+_PACKING_BAND_ROWS = 288 if IS_NARROW else MOST_ROWS_TO_PACK_IN_TASKS
 _SHORT_STEP = 128  # rows that lie far apart share few sets of the cache, which shows when few tiles use them
 _TASKS_FOR_A_THREAD = 8
 
@@ -86,31 +85,22 @@ def _multiply(
         right = right._replace(pitch=right.pitch + number * right.columns)
     reader = Reader(right._replace(data=right.data + offset), cut.terms, width, running + area)
 
-    # Storing each tile at once lets its stores drain behind the next one's products.
-    stores_tiles = _IS_NARROW and not in_steps and all(part is None for part in (left.present, sink.plane, sink.lines))
-
-    def prefetch(is_last: Value, columns: Span, first: Value, height: Value) -> None:
+    def prefetch(is_last: Value, column: Value, first: Value, height: Value) -> None:
         with when(is_last):
             for row in loop(top + first, top + first + height):
-                prefetch_row(sink, finish, matrix, row, columns[0], MOST_VECTORS * LANES)
-
-    def store(is_last: Value, columns: Span, first: Value, height: Value) -> None:
-        if stores_tiles:
-            with when(is_last):
-                tile = sums + (first * _PITCH + columns[0] - start)
-                store_sums(sink, finish, tile, _PITCH, matrix, (top + first, height), columns)
+                prefetch_row(sink, finish, matrix, row, column, MOST_VECTORS * LANES)
 
     def multiply_panels(k: Value, terms: Value, rows: _Band, is_first: Value) -> None:
         rest, is_last = left.from_term(k), (k + terms).equals(cut.terms)
         # After its last block, a task fetches for the next task.
         after = Corner(select(is_last, 0, k + terms), select(is_last, select(stop < right.columns, stop, 0), start))
         for column in loop(start, stop, width):
-            has_more, columns = column + width < stop, (column, smaller(stop - column, width))
+            has_more = column + width < stop
             following = Corner(select(has_more, k, after.k), select(has_more, column + width, after.column))
             panel = reader.panel(layout, Corner(k, column), following, terms, rows.number)
             placed = rows.at(rest.data, running + (column - start))
-            hooks = [partial(hook, is_last, columns) for hook in (prefetch, store)]
-            multiply_block(Block(placed, terms, panel, rest.term, is_first, in_steps, *hooks), ceil_div(columns[1], LANES))
+            block = Block(placed, terms, panel, rest.term, is_first, in_steps, partial(prefetch, is_last, column))
+            multiply_block(block, ceil_div(smaller(stop - column, width), LANES))
 
     for k, terms, rows, is_first in _blocks(left, cut, top, row_count, sums, reader.spare):
         if in_steps:
@@ -119,8 +109,7 @@ def _multiply(
             few_rows.add_block(sums, running, row_count, _PITCH, stop - start, is_first)
         else:
             multiply_panels(k, terms, rows, is_first)
-    if not stores_tiles:
-        store_sums(sink, finish, sums, _PITCH, matrix, (top, row_count), (start, stop - start))
+    store_sums(sink, finish, sums, _PITCH, matrix, (top, row_count), (start, stop - start))
 
 
 class _Band(NamedTuple):

@@ -37,14 +37,9 @@ def packed_bytes(spec: Spec) -> int:
 def product_scratch(call: Call) -> int:
     """Each operand copied, and then widened or packed, and the tables of a batch that broadcasts."""
     operands = sum([8 * math.prod(sizes(spec.shape)) for spec in call.inputs.values()])
-    return threads() * SCRATCH_BYTES_PER_THREAD + operands + sum(map(packed_bytes, _right_operands(call))) + (
-        16 * math.prod(sizes(call.results[0].shape[:-2]))
-    )
-
-
-def _right_operands(call: Call) -> list[Spec]:
-    ports = ("y", "out_grad") if "out_grad" in call.inputs else ("y", "w")
-    return [call.inputs[port] for port in ports if port in call.inputs]
+    packed = sum([packed_bytes(spec) for port, spec in call.inputs.items() if port in ("y", "w", "out_grad")])
+    tables = 16 * math.prod(sizes(call.results[0].shape[:-2]))
+    return threads() * SCRATCH_BYTES_PER_THREAD + operands + packed + tables
 
 
 def packing(spec: Spec, call: Call) -> Packing:

@@ -19,6 +19,8 @@ from tensorpost_kernels.codegen.vectors import LANES, REGISTERS, Pointer
 
 MOST_VECTORS = REGISTERS // 8
 """The width of the widest panel. Six rows of it fill three quarters of the registers, and operands take the rest."""
+IS_NARROW = LANES < 16
+"""Whether a panel is at most one cache line wide. Such processors have smaller caches, too."""
 TILE_ROWS = 6
 ROW_MULTIPLE = 24
 """Whole tiles of any height fill this many rows."""
@@ -61,7 +63,7 @@ class Block(NamedTuple):
 
     Unless `is_first` is None or true, the sums in memory count too. They are added last, so that rounding errors grow
     with the blocks and not with all the terms. But a block that `resumes` goes on from them, as if it were one with the
-    block before. `before_tile` and `after_tile` get each tile's first row and its height.
+    block before. `before_tile` gets each tile's first row and its height, to prefetch what it is stored to.
     """
 
     rows: Rows
@@ -71,7 +73,6 @@ class Block(NamedTuple):
     is_first: Value | None = None
     resumes: bool = False
     before_tile: Callable[[Value, Value], None] = lambda top, height: None
-    after_tile: Callable[[Value, Value], None] = lambda top, height: None
 
 
 def multiply_block(block: Block, vector_count: Value) -> None:
@@ -85,7 +86,6 @@ def multiply_block(block: Block, vector_count: Value) -> None:
         for vectors, rows in shapes:
             with when(vector_count.equals(vectors) & height.equals(rows)):
                 _tile(block, top, rows, vectors)
-        block.after_tile(top, smaller(height, left))
         done.value = top + height
 
 

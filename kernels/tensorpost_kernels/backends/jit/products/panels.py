@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from tensorpost_kernels.codegen.casts import cast
-from tensorpost_kernels.codegen.ir import Index, Value, constant, loop, smaller, when
+from tensorpost_kernels.codegen.ir import Index, Value, constant, loop, select, smaller, when
 from tensorpost_kernels.codegen.pairs import regrouped
 from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES, Pointer, copy_rows, copy_transposed, first_lanes
 from tensorpost_tensors.dtypes import NUMPY
 
 from ..runtime.launch import ceil_div
-from .microkernel import TILE_ROWS, Panel
+from .microkernel import IS_NARROW, TILE_ROWS, Panel
 from .operands import Right
 
 _LINE_BYTES = 4 * CACHE_LINE
@@ -41,14 +41,15 @@ class Reader(NamedTuple):
 
         if layout == "shifted":
             shifts, first = pitch + here.k, data + here.column
-            return Panel(first, shifts, lambda tile: Panel(first + width + share(tile), shifts))
+            return Panel(first, shifts, None if IS_NARROW else lambda tile: Panel(first + width + share(tile), shifts))
         if layout == "rows":
             pack_rows(spare, width, data + (here.k * pitch + here.column), pitch, terms, columns)
             ahead = data + (following.k * pitch + following.column)
-            return Panel(spare, width, lambda tile: Panel(ahead + share(tile), pitch))
+            return Panel(spare, width, lambda tile: Panel(ahead + share(tile), select(tile * CACHE_LINE < width, pitch, 0)))
         if layout == "columns":
             pack_columns(spare, width, data + (here.column * pitch + here.k), pitch, terms, columns)
-            return Panel(spare, width)
+            ahead = data + (following.column * pitch + following.k)
+            return Panel(spare, width, lambda tile: Panel(ahead + smaller(tile, width - 1) * pitch, 1))
         packed, ahead = (data + (column * self.terms + k * width) for k, column in (here, following))
         # The next block may be as far away as main memory. It is asked for in order and evenly, as that comes fastest.
         step = smaller(ceil_div(width * NUMPY[data.dtype].itemsize, ceil_div(rows + 1, TILE_ROWS)), _LINE_BYTES)

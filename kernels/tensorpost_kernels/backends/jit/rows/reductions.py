@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tensorpost_kernels.codegen.ir import Value, Variable, constant, intrinsic, loop, smaller, unravel
-from tensorpost_kernels.codegen.vectors import LANES, Pointer, fold_lanes, vectors
+from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES, Pointer, fold_lanes, vectors
 from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.operators import reduce
 from tensorpost_tensors.dims import size
@@ -27,6 +27,7 @@ from .running import TERMS_IN_A_RUN, Extreme
 _TASK_ELEMENTS = 65_536
 _ROW_LANES = 4 * LANES
 _STRIP_COLUMNS = 2048  # their running results stay in the first-level cache
+_AHEAD = 2048  # how far a row is read ahead
 _ROWS_AT_ONCE = 8
 _ROWS_IN_A_RUN = 256  # as eight at a time are added first, a running sum takes in an eighth of that many terms
 
@@ -94,6 +95,8 @@ def _reduce_rows(task: Task, x: Pointer, out: Pointer, step: _Pass, divisor: Val
         total, extreme = Variable(constant(0, "float32", lanes)), Extreme(kind, lanes=lanes)
         for index, mask in vectors(start, start + smaller(step.length - part * step.run, step.run), lanes):
             values = x.read(index, mask, lanes)
+            for line in range(0, lanes, CACHE_LINE):
+                x.prefetch(index + line + _AHEAD, level=1)
             total.value += values
             extreme.take(values, mask)
         # LLVM drops whichever of the two is not used.

@@ -7,7 +7,6 @@ from tensorpost_kernels.codegen.ir import Value, intrinsic
 from tensorpost_kernels.codegen.vectors import Mask, Pointer, write_line
 from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.operators.residual_norm import add_rms_norm
-from tensorpost_tensors.dims import size
 from tensorpost_tensors.dtypes import Array
 
 from ..backend import SINGLES, is_empty, too_small
@@ -15,7 +14,7 @@ from ..groups import call_kernel
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task
 from ..runtime.tape import empty
-from .running import WIDE, Rows, cut_rows, row_sums, rows_of
+from .running import WIDE, Rows, cut_rows, input_bytes, row_sums, rows_of
 
 
 @call_kernel(
@@ -23,7 +22,7 @@ from .running import WIDE, Rows, cut_rows, row_sums, rows_of
     dtypes=SINGLES,
     declines=is_empty,
     declines_auto=too_small,
-    scratch=lambda call: sum(size(spec.nbytes) for spec in call.inputs.values()),
+    scratch=input_bytes,
 )
 def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     shape = inputs["x"].shape

@@ -19,7 +19,7 @@ from ..groups import call_kernel
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task
 from ..runtime.tape import empty
-from .running import Rows, cut_rows, rows_of
+from .running import Rows, cut_rows, input_bytes, rows_of
 
 
 class Strided(NamedTuple):
@@ -46,7 +46,7 @@ def _check_positions(call: Call, positions: Array) -> None:
     declines=is_empty,
     declines_auto=too_small,
     checks={"positions": _check_positions},
-    scratch=lambda call: sum(size(spec.nbytes) for spec in call.inputs.values()),
+    scratch=input_bytes,
 )
 def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     x, cos, sin = inputs["x"], contiguous(inputs["cos"]), contiguous(inputs["sin"])
