@@ -1,4 +1,4 @@
-"""The references' matrix product. It works in parts, so that it can be cancelled, and has BLAS multiply integers too."""
+"""The references' matrix product. It works in parts, so it can be cancelled, and has BLAS multiply integers too."""
 
 import math
 

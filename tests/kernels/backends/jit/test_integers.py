@@ -51,6 +51,8 @@ def test_scales_and_a_bias_run_inside_the_product():
     sums = p.ops.matmul_integer(x, draw(random, (45, 37), "int8"), np.uint8(7), draw(random, (37,), "int8"))
     document = p.build(y=p.ops.cast(sums, out_dtype="float32") * row_scales * draw(random, (37,)) + draw(random, (37,)))
     inputs, profile = {"x": draw(random, (2, 19, 45), "uint8"), "scales": draw(random, (2, 19, 1))}, Profile()
-    fused, plain = (finish(Program(document).prepare(inputs, *how)) for how in (("jit", None, profile), ("numpy", None)))
+    fused, plain = (
+        finish(Program(document).prepare(inputs, *how)) for how in (("jit", None, profile), ("numpy", None))
+    )
     assert [step["ops"] for step in profile.document()["steps"]] == [["matmul_integer", "cast", "mul", "mul", "add"]]
     np.testing.assert_array_equal(fused["y"], plain["y"], strict=True)

@@ -1,4 +1,4 @@
-"""On `jit`, a row's bits depend on that row alone: not on its batch, on the threads, or on whether weights are packed."""
+"""On `jit`, a row's bits depend on that row alone: not on its batch, the threads, or whether weights are packed."""
 
 import numpy as np
 import pytest
@@ -40,7 +40,9 @@ def assert_rows_stand_alone(monkeypatch, ways, op, rows, others=None, attrs=None
 def test_products(monkeypatch, terms, columns, transposed):
     random = np.random.default_rng(0)
     x, y = draw(random, (1030, terms)), draw(random, (columns, terms) if transposed else (terms, columns))
-    assert_rows_stand_alone(monkeypatch, [alone, in_a_program], "matmul", {"x": x}, {"y": y}, {"transpose_y": transposed})
+    assert_rows_stand_alone(
+        monkeypatch, [alone, in_a_program], "matmul", {"x": x}, {"y": y}, {"transpose_y": transposed}
+    )
 
 
 def test_products_of_narrow_weights_and_of_stacks(monkeypatch):
@@ -52,7 +54,8 @@ def test_products_of_narrow_weights_and_of_stacks(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("channels", "filter", "side"), [(3, (9, 3, 3, 3), 20), (80, (40, 80, 3, 3), 7), (20, (20, 1, 3, 3), 9), (700, (17, 700, 1, 1), 1)]
+    ("channels", "filter", "side"),
+    [(3, (9, 3, 3, 3), 20), (80, (40, 80, 3, 3), 7), (20, (20, 1, 3, 3), 9), (700, (17, 700, 1, 1), 1)],
 )
 @pytest.mark.parametrize("way", [alone, in_a_program])
 def test_convolutions(monkeypatch, way, channels, filter, side):

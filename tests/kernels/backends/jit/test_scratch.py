@@ -29,7 +29,9 @@ def _without_compiling(monkeypatch):
 
 
 def bound(op, specs, attrs):
-    operands = {name: [*map(Operand, spec)] if isinstance(spec, list) else Operand(spec) for name, spec in specs.items()}
+    operands = {
+        name: [*map(Operand, spec)] if isinstance(spec, list) else Operand(spec) for name, spec in specs.items()
+    }
     return bind(OPERATORS[op], operands, attrs)
 
 
@@ -46,7 +48,10 @@ def needs(call):
     for way in ("alone", "plain", "transposed", "constant"):
         group, packs = Group([link], link.named(call.outputs), way != "alone"), BUILDERS[call.operator].packs
         fixed = {link.reads[port]: packs[port](call.inputs[port], call) for port in packs if way == "constant"}
-        inputs = {name: layout_of(spec, way if way != "constant" or name in fixed else "") for name, spec in group.takes().items()}
+        inputs = {
+            name: layout_of(spec, way if way != "constant" or name in fixed else "")
+            for name, spec in group.takes().items()
+        }
         tape, results = group.record(inputs), sum(spec.nbytes for spec in call.results)
         said = group.scratch_bytes() - sum(packing.spared_bytes for packing in fixed.values())
         yield way, sum(tape.own_bytes) + tape.nbytes - results, said

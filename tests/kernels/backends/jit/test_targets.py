@@ -15,7 +15,7 @@ from tensorpost_kernels.runtime.machine import cpu
 
 _COMPILE = """
 import llvmlite.binding as llvm
-from tensorpost_kernels.backends.jit.runtime.compiler import _target_machine
+from tensorpost_kernels.codegen.compiler import _target_machine
 from tensorpost_kernels.codegen.ir import trace
 from tensorpost_kernels.codegen.pairs import add_pair_products
 from tensorpost_kernels.codegen.vectors import LANES, Pointer

@@ -115,7 +115,9 @@ def _build_in_program(group: Group, values: Values, images: Array, filter: Array
         weights = Right.of(_by_group(filter, conv.groups), len(images) * positions)
     epilogue = Epilogue(group, values, column_axis=-1 if conv.channels_last else 1)
     for chunk, windows in (unpadded_patches if skips else patches)(images, conv.groups, sweeps):
-        sink = Sink(epilogue.targets, len(filter), len(filter) // conv.groups, chunk.start * positions, epilogue.operands)
+        sink = Sink(
+            epilogue.targets, len(filter), len(filter) // conv.groups, chunk.start * positions, epilogue.operands
+        )
         multiply(windows, weights, sink, epilogue.finish)
     return epilogue.outputs
 

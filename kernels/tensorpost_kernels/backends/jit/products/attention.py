@@ -5,7 +5,6 @@ weights. Shares are merged in the order of their blocks. Blocks always start at 
 key adds an exact zero. So a query's bits depend neither on other queries, nor on padding, nor on how tasks are cut.
 """
 
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -76,7 +75,7 @@ class _Sizes(NamedTuple):
 
 
 class _Reach(NamedTuple):
-    """With all keys in use, query `i` sees `i + first` to `i + last`. With fewer, that moves if it `follows` the end."""
+    """Of all keys, query `i` sees `i + first` to `i + last`. With fewer in use, that moves if it `follows` them."""
 
     first: Any
     last: Any
@@ -110,7 +109,13 @@ def _scratch(call: Call) -> int:
     scratch=_scratch,
 )
 def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    query, key, value, mask, scoring = inputs["query"], inputs["key"], inputs["value"], inputs.get("mask"), call.attrs["scoring"]
+    query, key, value, mask, scoring = (
+        inputs["query"],
+        inputs["key"],
+        inputs["value"],
+        inputs.get("mask"),
+        call.attrs["scoring"],
+    )
     (batch, heads, queries, head_size), (_, groups, keys, value_size) = query.shape, value.shape
     rows, matrices, wanted = heads // groups * queries, batch * groups, 8 * threads()
     bands = max(ceil_div(rows, _BAND_ROWS), min(ceil_div(wanted, matrices), rows // ROW_MULTIPLE))
@@ -218,7 +223,9 @@ class _Matrix(NamedTuple):
         return self.start + number * self.pitch
 
 
-def _multiply(left: _Matrix, rows: Value, terms: Value, panels: Pointer, depth: Any, columns: Value, out: _Matrix) -> None:
+def _multiply(
+    left: _Matrix, rows: Value, terms: Value, panels: Pointer, depth: Any, columns: Value, out: _Matrix
+) -> None:
     """Each of the `panels` has room for `depth` terms."""
     for first, width in pieces(0, columns, _WIDTH):
         panel, sums = Panel(panels + first * depth, _WIDTH), _Matrix(out.start + first, out.pitch)

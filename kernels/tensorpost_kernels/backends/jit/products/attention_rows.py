@@ -64,7 +64,9 @@ class Scores(NamedTuple):
     count: Value
 
 
-def weigh(scores: Scores, scale: Value, cap: Value | None, mask: Pointer | None, masks_keys: bool, share: Share) -> None:
+def weigh(
+    scores: Scores, scale: Value, cap: Value | None, mask: Pointer | None, masks_keys: bool, share: Share
+) -> None:
     """Turn the products into weights, in place. Unless it `masks_keys`, the mask has one value for all of them."""
     row, hidden = scores.row, constant(-math.inf, "float32", WIDE)
     for index in loop(0, scores.start):

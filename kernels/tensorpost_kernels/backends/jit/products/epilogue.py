@@ -156,7 +156,11 @@ def store_sums(sink: Sink, finish: Finish, sums: Pointer, pitch: int, matrix: Va
         for row in loop(rows[1]):
             at = (top + row) * sink.pitch + left + column
             operands = [
-                held[k] if k in held else pointer[first + row].spread(lanes) if reach == "row" else pointer.load(at, mask, lanes)
+                held[k]
+                if k in held
+                else pointer[first + row].spread(lanes)
+                if reach == "row"
+                else pointer.load(at, mask, lanes)
                 for k, (pointer, reach) in enumerate(zip(sink.operands, finish.reaches, strict=True))
             ]
             results = finish.expression.evaluate([sums.load(row * pitch + column, lanes=lanes), *operands])

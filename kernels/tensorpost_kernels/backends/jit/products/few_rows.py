@@ -20,7 +20,9 @@ MOST_SCRATCH = 2 * MOST_ROWS * _PITCH
 def multiply(left: Left, right: Right, terms: int, sink: Sink, finish: Finish) -> None:
     """As `gemm.multiply`, for a right operand in the layout "rows"."""
     count, rows = length(left.matrices), length(left.rows)
-    width = round_up(even_part(right.columns, min(_MOST_COLUMNS // min(rows, 2), max(256, right.columns // threads()))), LANES)
+    width = round_up(
+        even_part(right.columns, min(_MOST_COLUMNS // min(rows, 2), max(256, right.columns // threads()))), LANES
+    )
     height = even_part(rows, _ROWS_AT_ONCE)
     work, scratch = count * rows * terms * right.columns, 2 * round_up(rows, height) * _PITCH
     tasks = Tasks(count * ceil_div(right.columns, width), work, scratch)

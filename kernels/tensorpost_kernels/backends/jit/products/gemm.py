@@ -4,7 +4,18 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from tensorpost_kernels.codegen.ir import Value, Variable, constant, larger, loop, pieces, select, smaller, unravel, when
+from tensorpost_kernels.codegen.ir import (
+    Value,
+    Variable,
+    constant,
+    larger,
+    loop,
+    pieces,
+    select,
+    smaller,
+    unravel,
+    when,
+)
 from tensorpost_kernels.codegen.vectors import LANES, Pointer, clear
 from tensorpost_kernels.runtime.machine import threads
 
@@ -57,7 +68,10 @@ def multiply(left: Left, right: Right, sink: Sink, finish: Finish = PLAIN) -> No
         min(-(-_TASKS_FOR_A_THREAD * workers // strips), rows // (2 * ROW_MULTIPLE)),
         min(-(-2 * workers // strips), rows // TILE_ROWS),
     )
-    band_rows, block_terms = round_up(-(-rows // bands), TILE_ROWS if width > LANES else 8), even_part(terms, BLOCK_TERMS)
+    band_rows, block_terms = (
+        round_up(-(-rows // bands), TILE_ROWS if width > LANES else 8),
+        even_part(terms, BLOCK_TERMS),
+    )
     in_steps = layout == "rows" and rows <= _SHORT_STEP < block_terms
     # The sums with a spare row, once or twice, and then either a block of a panel or two lists of rows.
     scratch = (band_rows + 1) * (_PITCH * (1 + in_steps) + 4) + block_terms * width * (packs or layout == "bytes")

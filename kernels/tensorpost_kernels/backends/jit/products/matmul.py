@@ -52,7 +52,12 @@ def declines(call: Call) -> str | None:
     return is_empty(call) or ("it gives no 0-d result" if first.ndim == 0 else None)
 
 
-_OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": declines, "declines_auto": too_small, "scratch": product_scratch}
+_OPTIONS: dict[str, Any] = {
+    "dtypes": SINGLES,
+    "declines": declines,
+    "declines_auto": too_small,
+    "scratch": product_scratch,
+}
 
 
 def multiply_stacks(left: Array, right: Right, right_batch: tuple[int, ...], epilogue: Epilogue) -> Values:

@@ -13,7 +13,18 @@ If the left operand is int32, each of its terms and of the panel's is a pair of 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tensorpost_kernels.codegen.ir import Index, Value, Variable, constant, loop, multiply_add, repeat_while, select, smaller, when
+from tensorpost_kernels.codegen.ir import (
+    Index,
+    Value,
+    Variable,
+    constant,
+    loop,
+    multiply_add,
+    repeat_while,
+    select,
+    smaller,
+    when,
+)
 from tensorpost_kernels.codegen.pairs import add_pair_products
 from tensorpost_kernels.codegen.vectors import LANES, REGISTERS, Pointer
 

@@ -45,7 +45,9 @@ class Reader(NamedTuple):
         if layout == "rows":
             pack_rows(spare, width, data + (here.k * pitch + here.column), pitch, terms, columns)
             ahead = data + (following.k * pitch + following.column)
-            return Panel(spare, width, lambda tile: Panel(ahead + share(tile), select(tile * CACHE_LINE < width, pitch, 0)))
+            return Panel(
+                spare, width, lambda tile: Panel(ahead + share(tile), select(tile * CACHE_LINE < width, pitch, 0))
+            )
         if layout == "columns":
             pack_columns(spare, width, data + (here.column * pitch + here.k), pitch, terms, columns)
             ahead = data + (following.column * pitch + following.k)

@@ -1,6 +1,16 @@
 """Products of a few rows and a packed right operand, as a decoder has for each token. They run at memory's speed."""
 
-from tensorpost_kernels.codegen.ir import Value, Variable, constant, loop, multiply_add, pieces, select, smaller, unravel
+from tensorpost_kernels.codegen.ir import (
+    Value,
+    Variable,
+    constant,
+    loop,
+    multiply_add,
+    pieces,
+    select,
+    smaller,
+    unravel,
+)
 from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES
 
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
@@ -22,7 +32,16 @@ def multiply(left: Left, right: Right, terms: int, sink: Sink, finish: Finish) -
 
 @NativeKernel
 def _multiply(
-    task: Task, left: Left, right: Right, rows: Value, block: Value, sink: Sink, *, height: int, width: int, finish: Finish
+    task: Task,
+    left: Left,
+    right: Right,
+    rows: Value,
+    block: Value,
+    sink: Sink,
+    *,
+    height: int,
+    width: int,
+    finish: Finish,
 ) -> None:
     """A task is all rows times a few panels. It repeats the last row and the last panel where there are too few."""
     pitch, sums = _STREAMS * width, task.scratch

@@ -45,9 +45,9 @@ def rows_of(task: Task, rows: Rows) -> Iterator[tuple[Value, Value]]:
 def row_sums(length: Index, terms: Callable[[Value, Mask], list[Value]], count: int = 1) -> list[Value]:
     """`count` sums along a row, in float64. `terms` gives the vectors to add, from an index and a mask."""
     totals = [Variable(constant(0, "float64")) for _ in range(count)]
-    for start, size in pieces(0, length, TERMS_IN_A_RUN * WIDE):
+    for start, terms_in_run in pieces(0, length, TERMS_IN_A_RUN * WIDE):
         runs = [Variable(constant(0, "float32", WIDE)) for _ in totals]
-        for index, mask in vectors(start, start + size, WIDE):
+        for index, mask in vectors(start, start + terms_in_run, WIDE):
             for run, term in zip(runs, terms(index, mask), strict=True):
                 run.value += masked(term, mask, 0)
         for total, run in zip(totals, runs, strict=True):
