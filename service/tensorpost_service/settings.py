@@ -120,7 +120,7 @@ class Settings(BaseSettings):
     idle_timeout: float = Field(
         default_factory=lambda given: max(75, given.get("client_timeout", 0)),
         gt=0,
-        description="Seconds that a connection may stay open between requests. Default: 75, or --client-timeout if more.",
+        description="Seconds that a connection stays open between requests. Default: 75, or --client-timeout if more.",
     )
     shutdown_delay: float = Field(
         default=1, ge=0, description="The least seconds that /readyz fails before the port closes."

@@ -148,3 +148,13 @@ def test_a_put_warns_of_a_node_that_mixes_rows(http):
     [warning] = put(http, "scaled", scaled, batch="batch")["warnings"]
     assert "nodes[4] (reduce_max)" in warning
     assert put(http, "scaled", scaled)["warnings"] == put(http, "scaled", EMBED, batch="batch")["warnings"] == []
+
+
+def test_a_node_too_small_to_compile_for_alone_gives_the_same_bits_in_a_batch(server):
+    placeholders = EMBED["placeholders"] | {"few": floats("batch", 2000)}
+    program = EMBED | {"placeholders": placeholders, "nodes": [node("softmax", "odds", x="few"), *EMBED["nodes"]]}
+    put(server.http, "uneven", program | {"outputs": ["y", "odds"]}, batch="batch")
+    calls = [inputs() | {"few": RANDOM.standard_normal((1, 2000), np.float32)} for _ in range(24)]
+    replies, joined = queued(server, [pack({"inputs": call}) for call in calls], "/v1/programs/uneven/run")
+    assert joined == [24, 1]
+    assert_as_alone(server, calls, replies, "uneven")
