@@ -1,6 +1,7 @@
 """`conv_integer`: the product of `matmul_integer`, over windows in which two channels make one term."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from ..runtime.tape import derived, empty
 from .convolution import OPTIONS, sweeps_of
 from .patches import patches
 
+_OPTIONS: dict[str, Any] = OPTIONS | {"dtypes": DTYPES}
+
 
 def _packed(filter: Array, groups: int) -> Array:
     """An odd channel's partner may be anything, since the images have 0 there."""
@@ -37,7 +40,7 @@ def _packing(filter: Spec, call: Call) -> Packing:
     return Packing(round_up(channels, 2) * math.prod(taps) * columns, 16 * size(filter.size))
 
 
-@group_kernel(conv_integer, packs={"filter": _packing}, **OPTIONS | {"dtypes": DTYPES})
+@group_kernel(conv_integer, packs={"filter": _packing}, **_OPTIONS)
 def _build(group: Group, values: Values) -> Values:
     inputs, conv = group.inputs(values), group.call.attrs["conv"]
     assert isinstance(conv, Convolution)

@@ -131,7 +131,8 @@ def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
         _Tensor(outputs["lse"], heads * queries, queries, 1) if "lse" in outputs else None,
     )
     lengths = contiguous(inputs["key_lengths"], "int64") if "key_lengths" in inputs else None
-    reach = _Reach(*scoring.reach(queries, keys), int(scoring.causal == "bottom_right"), lengths)
+    first, last = scoring.reach(queries, keys)
+    reach = _Reach(first, last, int(scoring.causal == "bottom_right"), lengths)
     cut = _Sizes(groups, heads // groups, rows, keys, head_size, value_size, band, parts)
     shares = empty((matrices, parts, rows, Share.pitch(value_size))) if parts > 1 else None
     work = matrices * (rows + 16) * keys * (head_size + value_size + 32) // 4
@@ -220,7 +221,8 @@ class _Matrix(NamedTuple):
     pitch: Any
 
     def row(self, number: Value) -> Pointer:
-        return self.start + number * self.pitch
+        offset: Value = number * self.pitch
+        return self.start + offset
 
 
 def _multiply(

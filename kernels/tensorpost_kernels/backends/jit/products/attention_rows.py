@@ -23,7 +23,8 @@ class Share(NamedTuple):
 
     @property
     def _tail(self) -> Pointer:
-        return self.sums + round_up(self.size, LANES)
+        filled: Value = round_up(self.size, LANES)
+        return self.sums + filled
 
     def set_totals(self, top: Value, weight: Value) -> None:
         self._tail[0], self._tail[1] = top, weight
@@ -56,12 +57,12 @@ def _origin(top: Value) -> Value:
 
 
 class Scores(NamedTuple):
-    """A query's products with `count` keys, of which it sees those from `start` up to `stop`."""
+    """A query's products with so many `keys`, of which it sees those from `start` up to `stop`."""
 
     row: Pointer
     start: Value
     stop: Value
-    count: Value
+    keys: Value
 
 
 def weigh(
@@ -80,10 +81,10 @@ def weigh(
             score = select(given, score, hidden) if mask.dtype == "bool" else score + given
         row.store(index, score := masked(score, lanes, hidden))
         running.value = larger(score, running.value)  # a NaN is passed over here, but reaches the result by its weight
-    for index in loop(scores.stop, round_up(scores.count, WIDE), WIDE):
+    for index in loop(scores.stop, round_up(scores.keys, WIDE), WIDE):
         row.store(index, hidden)
     top, total = fold_lanes(running.value, larger), Variable(constant(0, "float32", WIDE))
-    for index in loop(0, scores.count, WIDE):
+    for index in loop(0, scores.keys, WIDE):
         row.store(index, weight := functions.flushed_exp(row.load(index, lanes=WIDE) - _origin(top)))
         total.value += weight
     share.set_totals(top, fold_lanes(total.value, Value.__add__))

@@ -29,7 +29,7 @@ def length(table: Array | Steps) -> int:
 
 
 def entry(table: Pointer | Steps, index: Value) -> Value:
-    return index * table.step if isinstance(table, Steps) else table[index]  # type: ignore[no-any-return]
+    return index * table.step if isinstance(table, Steps) else table[index]
 
 
 def left_dtype(operand: Array) -> DType:
