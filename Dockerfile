@@ -1,9 +1,11 @@
 ARG BASE_IMAGE=python:3.11-slim
 
 FROM ${BASE_IMAGE} AS build
+# With s3,cuda the image can use a GPU, whose driver the container runtime brings in.
+ARG EXTRAS=s3
 COPY . /source
 RUN python -m venv --without-pip /opt/tensorpost \
-    && python -m pip --python /opt/tensorpost/bin/python install --no-cache-dir '/source[s3]' \
+    && python -m pip --python /opt/tensorpost/bin/python install --no-cache-dir "/source[${EXTRAS}]" \
     && find /opt/tensorpost -type d -name tests -prune -exec rm -r {} +
 
 FROM ${BASE_IMAGE}

@@ -109,5 +109,13 @@ def test_kubernetes_takes_the_base_under_its_restricted_policy(kubectl):
         [*objects["ConfigMap"]["data"], *(each["name"] for each in pod["spec"]["containers"][0]["env"])]
     )
 
+    on_a_card = apply(output("kustomize", "build", DEPLOY / "kubernetes-gpu"))
+    assert on_a_card.returncode == 0, on_a_card.stderr
+    objects = {item["kind"]: item for item in json.loads(on_a_card.stdout)["items"]}
+    [container] = objects["Deployment"]["spec"]["template"]["spec"]["containers"]
+    assert container["resources"]["limits"]["nvidia.com/gpu"] == "1" and container["image"].endswith("-cuda")
+    assert objects["ConfigMap"]["data"]["TENSORPOST_DEVICE"] == "cuda" and "HorizontalPodAutoscaler" not in objects
+    assert_are_settings(objects["ConfigMap"]["data"])
+
     assert "violate" in apply(manifests.replace("Escalation: false", "Escalation: true")).stderr
     assert "unknown field" in apply(manifests.replace("livenessProbe", "livelinessProbe")).stderr

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from tensorpost_tensors.errors import InvalidRequest, TooLarge, Unavailable
+from tensorpost_tensors.errors import InvalidRequest, TooLarge
 
 from ..backends.cuda.trust import Trust, on_trial
 from ..backends.interface import BACKENDS, Backend, Plan
@@ -53,10 +53,11 @@ def _calls(backend: Backend, operator: Operator, count: int, seed: int) -> Itera
 def _run_call(backend: Backend, operator: Operator, case: Mapping[str, Any]) -> dict[str, Any]:
     """Past the cache of plans, where one that was made on trial must not stay."""
     tensors, operands = read_inputs(operator, case["inputs"])
-    call = bind(operator, operands, case["attrs"])
-    if reason := backend.refusal(call, auto=False):
-        raise InvalidRequest(reason, code="unsupported_backend")
-    return Plan(call, backend).run(tensors)
+    for outputs in (None, list(operator.outputs)[:1]):  # a kernel may give only the main one
+        call = bind(operator, operands, case["attrs"], outputs)
+        if (reason := backend.refusal(call, auto=False)) is None:
+            return Plan(call, backend).run(tensors)
+    raise InvalidRequest(str(reason), code="unsupported_backend")
 
 
 def _run_program(backend: Backend, program: Program, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,7 +71,7 @@ def _judged(name: str, target: Target, case: Mapping[str, Any], run: Callable[[]
     try:
         with on_trial():
             verdict = verify(target, case["inputs"], run(), case.get("attrs"), hints=False)
-    except (TooLarge, Unavailable):
+    except TooLarge:
         raise  # the test cannot go on, whatever the kernels are like
     except Exception as error:
         if isinstance(error, InvalidRequest) and error.code == "unsupported_backend":

@@ -1,17 +1,18 @@
 """Every kernel, against other implementations' results, `jit`, our verdicts, and NVIDIA's assembler."""
 
 import collections
+import re
 import subprocess
 
 import numpy as np
 import pytest
 
-import tensorpost_kernels
 from tensorpost_kernels import InvalidRequest, run, verify
 from tensorpost_kernels.backends.cuda import on_card
 from tensorpost_kernels.backends.cuda.families import BUILDERS
 from tensorpost_kernels.backends.cuda.ptx import TARGET, to_ptx
 from tensorpost_kernels.backends.cuda.simulator import Simulator
+from tensorpost_kernels.backends.cuda.trust import on_trial
 from tensorpost_kernels.codegen.formulas import FORMULAS
 from tensorpost_kernels.core.registry import find_operator
 from tensorpost_kernels.verification import selftest
@@ -51,12 +52,11 @@ def test_conformance_cases_pass_and_elementwise_ones_have_the_bits_of_jit(cuda, 
         ):
             assert all(map(same_bits, outputs.values(), run(*call, "jit").values())), case["name"]
             counts["with the bits of jit"] += 1
-    print(dict(counts))
     assert counts["passed"] > 800 and counts["with the bits of jit"] > 450
 
 
 def test_the_self_test_passes_with_some_case_of_every_operator_and_model(cuda):
-    outcomes = list(selftest("cuda", count=6, seed=1))
+    outcomes = list(selftest("cuda", count=6))
     assert [each for each in outcomes if each.status == "failed"] == []
     passed = {each.name.partition("-")[0].partition(":")[0] for each in outcomes if each.status == "passed"}
     assert passed == {operator.name for operator in BUILDERS} | {"chain", "convolutional net", "transformer"}
@@ -117,12 +117,13 @@ def test_ptxas_takes_every_kernel_for_three_generations(tmp_path):
 
     with on_card(card := Assembling()):
         assert any(each.status == "failed" for each in selftest("cuda", count=4))  # since nothing has run
-        with tensorpost_kernels.backends.cuda.trust.on_trial():
+        with on_trial():
             list(run_long_calls("float16"))
     assert len(card.sources) > 200
     for number, source in enumerate(card.sources):
         (tmp_path / f"{number}.ptx").write_text(ptx := to_ptx(source))
-        assert ".ftz" not in ptx or "__nv" in ptx or "declare double" in source or "declare float @" in source
+        uses_libdevice = re.search(r"^declare \w+ @\w+\(", source, re.MULTILINE)
+        assert uses_libdevice or not re.search(r"\.ftz|\.approx", ptx)
     for generation in ("sm_75", "sm_90", "sm_120"):
         for file in tmp_path.glob("*.ptx"):
             command = [find_nvidia_binary_utility("ptxas"), f"-arch={generation}", "-O1", file, "-o", tmp_path / "out"]
