@@ -117,19 +117,16 @@ class Coroutine(NamedTuple):
 
     def run(self, blocks: int, words: Sequence[int], spans: Sequence[tuple[int, int]]) -> None:
         """`spans` are the first and the end address of each piece of memory that the kernel may touch."""
-        shared, frames = np.empty((len(self.shared_bytes), max([0, *self.shared_bytes]) + 64), np.uint8), _frames()
+        shared = np.empty((len(self.shared_bytes), max([0, *self.shared_bytes]) + 64), np.uint8)
         starts = [row.ctypes.data + -row.ctypes.data % 16 for row in shared]
         spans = [*spans, *((start, start + nbytes) for start, nbytes in zip(starts, self.shared_bytes, strict=True))]
         state = np.array([*[0] * _ARGUMENTS, *words, *starts, *(end for span in spans for end in span), 0, 0], np.int64)
         state[_SPANS] = _ARGUMENTS + len(words) + len(starts)
+        frames = np.empty(THREADS * _FRAME_BYTES + 64, np.uint8)
         first_frame = frames.ctypes.data + -frames.ctypes.data % 64
         _scheduler()(state.ctypes.data, self.address, blocks, first_frame, shared.ctypes.data, shared.size)
         if state[_FAULT]:
             raise CardError(f"in block {state[_BLOCK]}, {_FAULTS[state[_FAULT]]}")
-
-
-def _frames() -> np.ndarray:
-    return np.empty(THREADS * _FRAME_BYTES + 64, np.uint8)
 
 
 @cache

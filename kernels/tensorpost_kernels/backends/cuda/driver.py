@@ -91,7 +91,7 @@ class Driver:
     def _pinned(self) -> Array:
         """Host memory that the card copies directly. Every copy passes through it."""
         address = self._ask(c_void_p, "cuMemHostAlloc", c_size_t(PINNED_BYTES), 0)
-        return np.frombuffer((ctypes.c_char * PINNED_BYTES).from_address(address), np.uint8)
+        return np.ctypeslib.as_array((ctypes.c_uint8 * PINNED_BYTES).from_address(address))
 
     @cached
     def _queue(self) -> Queue:

@@ -149,7 +149,7 @@ def _flatten(argument: Any, words: list[int | Tensor]) -> Hashable:
         return tuple([_flatten(item, words) for item in argument])
     if argument is not None:
         words.append(struct.unpack("q", struct.pack("d", argument))[0] if isinstance(argument, float) else argument)
-    return argument.dtype if isinstance(argument, Tensor) else type(argument)
+    return argument.dtype if isinstance(argument, Tensor) else type(argument).__name__
 
 
 def _unflatten(argument: Any, words: Iterator[Value]) -> Any:

@@ -21,21 +21,10 @@ _MAX_WORKSPACE, _REDUCTIONS, _REDUCE_IN_COMPUTE_TYPE = 1, 3, 2
 
 # And these are those of cudnn_graph.h, where the attributes of each kind of descriptor have a hundred of their own.
 _DNN_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 9}
-_HANDLE, _DATA_TYPE, _INT64, _FLOAT, _DOUBLE, _POINTER, _MODE, _HEURISTIC, _NOTE, _DESCRIPTOR = (
-    0,
-    1,
-    3,
-    4,
-    5,
-    6,
-    7,
-    8,
-    11,
-    15,
-)
-_C_TYPES = {_INT64: c_int64, _FLOAT: c_float, _DOUBLE: c_double} | dict.fromkeys(
-    [_HANDLE, _POINTER, _DESCRIPTOR], c_void_p
-)
+_HANDLE, _DATA_TYPE, _INT64, _FLOAT, _DOUBLE = 0, 1, 3, 4, 5
+_POINTER, _MODE, _HEURISTIC, _NOTE, _DESCRIPTOR = 6, 7, 8, 11, 15
+_C_TYPES: dict[int, Any] = {_INT64: c_int64, _FLOAT: c_float, _DOUBLE: c_double}
+_C_TYPES |= dict.fromkeys([_HANDLE, _POINTER, _DESCRIPTOR], c_void_p)
 _WINDOW, _ENGINE, _CONFIG, _ADVICE, _PLAN, _FORWARD, _GRAPH, _ADDRESSES, _TENSOR = 1, 2, 3, 4, 5, 10, 15, 16, 17
 _CROSS_CORRELATION, _USUAL_ENGINES, _FALLBACK_ENGINES = 1, 3, 2
 _TENSOR_CORES, _UNSOUND = 0, {1, 2, 3, 4, 5}  # narrowed inputs, narrow sums, FFT, not repeatable, Winograd

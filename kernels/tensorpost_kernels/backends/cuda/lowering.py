@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from itertools import pairwise
 
+import numpy as np
+
 from tensorpost_kernels.codegen.formulas import FORMULAS
 from tensorpost_kernels.codegen.fusion import Trait, group_nodes
 from tensorpost_kernels.core.wiring import Link, Wires, at_node, gather
@@ -130,7 +132,7 @@ class Lowered:
         for node, call, name, check in self._checks:
             data = outline.constants.values[name] if name in outline.fixed else device.download(results[name])
             with at_node(node.index, node.name) if type(node) is not Wires else nullcontext():  # a lone call is no node
-                check(call, data)
+                check(call, np.asarray(data))
         return {name: results[name] for name in outline.gives}
 
     def _queue(self, card: Card, recorded: _Recorded, addresses: tuple[int, ...], lap: Lap | None) -> None:

@@ -116,7 +116,7 @@ def test_ptxas_takes_every_kernel_for_three_generations(tmp_path):
     from cuda.pathfinder import find_nvidia_binary_utility
 
     with on_card(card := Assembling()):
-        assert any(each.status == "failed" for each in selftest("cuda", count=4))  # since nothing has run
+        assert "failed" in {each.status for each in selftest("cuda", count=4)}  # since nothing has run
         with on_trial():
             list(run_long_calls("float16"))
     assert len(card.sources) > 200

@@ -15,6 +15,7 @@ from tensorpost_kernels.core.shapes import require_indices, with_dim
 from tensorpost_kernels.formats.blocked import region
 from tensorpost_kernels.operators.pad import sources
 from tensorpost_kernels.operators.views import repeated
+from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import EVERY, NUMPY, Array
 
 from ..families import builds
@@ -108,7 +109,7 @@ def _take(recording: Recording, x: Tensor, axis: int, index: Tensor) -> Tensor:
 
 def _pick(recording: Recording, x: Tensor, axis: int, index: Tensor) -> Tensor:
     """For each element of `index`, that of `x` at the same place, but for `axis`, where it is at that index."""
-    out, lines = Tensor.empty(index.shape, x.dtype), replace(x.bits, strides=with_dim(x.strides, axis, 0))
+    out, lines = Tensor.empty(index.shape, x.dtype), replace(x.bits, strides=sizes(with_dim(x.strides, axis, 0)))
     _look_up(
         recording, out.size, Strided.of(lines), Strided.of(index), out.bits, out.shape, x.shape[axis], x.strides[axis]
     )

@@ -64,7 +64,9 @@ def _record(
     if covers == [([0], [extent], [extent]) for extent in x.shape[2:]] and max(steps) == 1:
         reduce_into(recording, out, x, range(2, len(x.shape)), "mean" if averages else "max")
         return
-    windows = tuple(_Windows(*map(recording.constant, each), step) for each, step in zip(spans, steps, strict=True))
+    windows = tuple(
+        _Windows._make([*map(recording.constant, each), step]) for each, step in zip(spans, steps, strict=True)
+    )
     _pool(recording, out.size, Strided.of(x), Strided.of(out), out.shape, windows, averages=averages)
 
 

@@ -26,7 +26,7 @@ def transposed(matrices: Tensor) -> Tensor:
 
 
 def multiply(recording: Recording, x: Tensor, y: Tensor, bias: Tensor | None = None) -> Tensor:
-    """The products of two stacks of matrices whose leading axes broadcast, as `[batch, row, column]` in some shape."""
+    """The products of two stacks of matrices whose leading axes broadcast, in C order, for the caller to shape."""
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     if math.prod(y.shape[:-2]) == 1 and x.is_whole:  # then all left matrices are one tall one
         x, y, batch = x.reshape(-1, x.shape[-1]), y.reshape(*y.shape[-2:]), ()
@@ -37,10 +37,11 @@ def multiply(recording: Recording, x: Tensor, y: Tensor, bias: Tensor | None = N
         is_transposed = not operand.is_whole and transposed(operand).is_whole
         return operand if is_transposed else whole(recording, operand), is_transposed, is_shared
 
-    operands, flips, shared = zip(stored(x), stored(y), strict=True)
-    out = Tensor.empty((math.prod(batch), x.shape[-2], y.shape[-1]), x.dtype)
-    product = Product(x.dtype, out.shape[0], *x.shape[-2:], y.shape[-1], flips, shared, bias is not None)
-    recording.steps.append(Step(recording.card.product(product), [*operands, out, *filter(None, [bias])]))
+    (left, flips_left, shares_left), (right, flips_right, shares_right) = stored(x), stored(y)
+    (rows, inner), flips, shared = x.shape[-2:], (flips_left, flips_right), (shares_left, shares_right)
+    out = Tensor.empty((math.prod(batch), rows, y.shape[-1]), x.dtype)
+    product = Product(x.dtype, out.shape[0], rows, inner, y.shape[-1], flips, shared, bias is not None)
+    recording.steps.append(Step(recording.card.product(product), [left, right, out, *filter(None, [bias])]))
     return out
 
 
