@@ -27,7 +27,7 @@ KINDS: dict[str, Callable[[np.random.Generator, tuple[int, ...]], Any]] = {
     "constant": lambda rng, shape: np.full(shape, rng.uniform(0.1, 1)),
     "regions of zeros": lambda rng, shape: rng.standard_normal(shape) * (np.indices(shape).sum(0) // 5 % 3 == 0),
 }
-_DESCRIBED = "PyTorch, with its float16 accumulator described"
+_DESCRIBED = "PyTorch, with its 16-bit accumulator described"
 
 
 class Trial(NamedTuple):
@@ -71,8 +71,8 @@ def _results(
                 raise
     if torch:
         result = problem.peer(torch, *_each(lambda array: to_torch(torch, array), inputs).values())
-        # PyTorch adds up a float16 filter gradient in float16, one image after another.
-        name = _DESCRIBED if (problem.op, dtype) == ("conv2d_grad", "float16") else "PyTorch"
+        # Without instructions for a 16-bit dtype, PyTorch adds up a filter gradient in it, one image after another.
+        name = _DESCRIBED if problem.op == "conv2d_grad" and dtype != "float32" else "PyTorch"
         sound[name] = np.asarray(read_tensor(result, "result"))
     exact = _each(lambda array: array.astype(np.float64), inputs)
     faulty = {name: convert(problem.model(parts, *widened), dtype) for name, parts in FAULTY_PARTS.items()}

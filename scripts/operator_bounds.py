@@ -3,8 +3,8 @@
 from tensorpost_kernels.core.accuracy import Bound, Exact
 from tensorpost_kernels.core.declaration import Operator
 
-_SUM = "[the bound of a sum](../verification.md#the-bound-of-a-sum)"
-_CARRIED = f"{_SUM}, [carried through its formula](../verification.md#normalisations-and-softmax)"
+_SUM = "[the bound of a sum](../bounds.md#the-bound-of-a-sum)"
+_CARRIED = f"{_SUM}, [carried through its formula](../bounds.md#normalisations-and-softmax)"
 _FEW_ULP = "be within 4 epsilons of the true value, or 1 for a 16-bit float"
 _PER_TERM = "one rounding for each of its terms, at the size of their magnitudes added up"
 _BETWEEN = (
@@ -19,7 +19,9 @@ _OPERATORS_BY_BOUND = {
         conv3d_grad depthwise_conv2d depthwise_conv2d_grad conv_transpose""",
     f"be within {_CARRIED}": """
         layer_norm layer_norm_grad rms_norm rms_norm_grad add_rms_norm softmax softmax_grad log_softmax
-        softmax_with_cross_entropy attention attention_grad""",
+        softmax_with_cross_entropy""",
+    "be within the spread of [disturbed runs](../bounds.md#disturbed-runs) of a flash kernel's steps": """
+        attention attention_grad""",
     f"be within {_SUM} for each gate, carried from step to step": "rnn gru lstm",
     f"{_FEW_ULP}. The logistic function may be flushed to zero where it is subnormal": "sigmoid silu",
     f"{_FEW_ULP}, plus 8 roundings of `x`": "gelu",

@@ -53,8 +53,8 @@ def _unit(chip: Chip) -> float:
 
 def fitted(figures: Any, values: Array) -> Array:
     """What a rule gave for each of `values`, in their shape."""
-    figures = np.asarray(figures)
-    return figures.reshape(values.shape) if figures.size == values.size else figures
+    array: Array = np.asarray(figures)
+    return array.reshape(values.shape) if array.size == values.size else array
 
 
 class Run:

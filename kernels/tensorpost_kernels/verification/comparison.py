@@ -170,7 +170,7 @@ class Comparison:
         zero_passes, live = self._zeros_pass(sampled)
         if zero_passes.all() and self._zeros_pass(lambda *arrays: list(arrays))[0].all():
             yield "zeros would pass too. Use inputs whose results are larger, or tighter tolerances."
-        elif (share := np.count_nonzero(zero_passes & live) / max(np.count_nonzero(live), 1)) >= 0.5:
+        elif (share := zero_passes[live].mean() if live.any() else 0) >= 0.5:
             yield f"zeros would pass in {share:.0%} of the elements that should not be zero."
         elif not np.isfinite(self.wanted.flat[0]) and not np.isfinite(self.wanted).any():
             yield "no wanted element is finite, so no arithmetic was checked."

@@ -22,11 +22,11 @@ def error_maps(comparison: Comparison, axes: Axes) -> dict[str, Any]:
     plane = np.atleast_2d(_along(wrong, shown))
     bins, shares = np.searchsorted(ULP_EDGES, comparison.ulps), comparison.shares.reshape(wrong.shape)
     largest = np.atleast_2d(shares.max(tuple(axis for axis in range(wrong.ndim) if axis not in shown)))
-    by_share = np.searchsorted((*SHARE_EDGES, np.finfo(np.float32).max), shares.reshape(-1))
+    by_share = np.searchsorted((*SHARE_EDGES, float(np.finfo(np.float32).max)), shares.reshape(-1))
     return {
         "shape": list(wrong.shape),
         "axes": list(shown),
-        "cells": [_cell_size(extent) for extent in wrong.shape],
+        "cells": list(map(_cell_size, wrong.shape)),
         "grid": _shrink(plane * plane.size / wrong.size),
         "used": _shrink(np.minimum(largest, 1).astype(np.float64).round(2)),
         "profiles": [_shrink(_along(wrong, [axis]) * wrong.shape[axis] / wrong.size) for axis in range(wrong.ndim)],

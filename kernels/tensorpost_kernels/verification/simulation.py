@@ -23,7 +23,7 @@ from .disturbed_nodes import DisturbedNode, only_moves
 from .precision import Precision
 from .spread import Strays
 
-_BYTES_KEPT, _BYTES_IN_A_RULE, _BYTES_JUDGED = 24, 72, 112  # for each element
+_BYTES_KEPT, _BYTES_IN_A_RULE, _BYTES_JUDGED = 12, 56, 112  # for each element
 _WORK_TO_DISTURB = 24
 _WORK_FOR_A_NODE = 200_000  # the interpreter's, in one run
 
@@ -86,7 +86,7 @@ class Simulation:
             kind = self._kinds.get(name, "float64" if spec.dtype == "float64" else "float32")
             if name in read and self._is_float(name) and kind in LIMITS:
                 values = finite(self.truths[name])
-                if (largest := max(values.max(initial=0), -values.min(initial=0))) > LIMITS[kind][1]:  # type: ignore[index]
+                if (largest := max(values.max(initial=0), -values.min(initial=0))) > LIMITS[kind][1]:
                     self.warnings.append(
                         f"the value {quote(name)} reaches {largest:.3g}, which {kind} cannot hold. "
                         "The bounds take it that the kernel does not overflow there."

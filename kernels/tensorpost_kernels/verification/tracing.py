@@ -60,7 +60,7 @@ _ONE_ROUNDING = frozenset(["add", "subtract", "multiply", "square"])
 _CONTRACTIONS = (np.dot, np.vdot, np.inner, np.einsum, np.tensordot, np.convolve, np.correlate)
 
 
-class Traced(np.ndarray):  # type: ignore[type-arg]
+class Traced(np.ndarray):
     """An array whose every result is disturbed by its `arithmetic`, and is traced in turn."""
 
     arithmetic: Arithmetic
@@ -93,7 +93,7 @@ class Traced(np.ndarray):  # type: ignore[type-arg]
             return traced(result, self.arithmetic)
         return traced(self._contracted(function, args, kwargs, np.asarray(result, np.float64)), self.arithmetic)
 
-    def dot(self, other: Any, out: Any = None) -> Any:  # type: ignore[override]
+    def dot(self, other: Any, out: Any = None) -> Any:
         return np.dot(self, other) if out is None else np.dot(self, other, out=out)
 
     def _contracted(self, function: Callable[..., Any], args: Any, kwargs: Any, result: Array) -> Array:
@@ -113,8 +113,8 @@ class Traced(np.ndarray):  # type: ignore[type-arg]
             second = np.asarray(inputs[1], np.float64)
             return arithmetic.stored(arithmetic.bounded(result, lambda: chip.bound(chip.matmul(first, second))))
         if name in ("matmul", "vecdot", "matvec", "vecmat"):
-            axes = {key: options[key] for key in ("axis", "axes", "keepdims") if key in options}
-            return self._contracted(getattr(np, name), [np.asarray(each) for each in inputs], axes, result)
+            along = {key: options[key] for key in ("axis", "axes", "keepdims") if key in options}
+            return self._contracted(getattr(np, name), [np.asarray(each) for each in inputs], along, result)
         if method in ("__call__", "outer") and name in _ONE_ROUNDING:
             return arithmetic.step(result)
         if method in ("__call__", "outer"):

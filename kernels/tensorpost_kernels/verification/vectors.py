@@ -15,8 +15,9 @@ from .. import formats
 from ..core.binding import Call, each
 from ..core.reference import run_reference
 from ..core.wiring import Link, scatter
+from ..operators.types import wide
 from ..programs import Program
-from ..runtime.jobs import Cost, Job, checkpoint, never, watched
+from ..runtime.jobs import Cost, Job, checkpoint, finish, watched
 from .allowances import derived_allowances, is_simulated
 from .data import SAFE_THEMES, fill, is_special, without_infinities
 from .options import Options
@@ -54,7 +55,7 @@ def cases(op: Target, **options: Any) -> list[dict[str, Any]]:
 
     For a program they are `seed`, `count`, `special`, `shape`, `shapes`, and `sizes`, which fixes named dimensions.
     """
-    return prepare_cases(op, options).run(never)
+    return finish(prepare_cases(op, options))
 
 
 def _bytes(recipe: Recipe) -> int:
@@ -69,8 +70,8 @@ def _case(op: str, index: int, recipe: Recipe, options: Options) -> dict[str, An
     inputs = _filled(recipe, theme, rng, options)
     if isinstance(call, Call):
         outputs = run_reference(call, inputs)
-        for safer in () if options.special else SAFE_THEMES:
-            if not any(is_special(array) for value in outputs.values() for array in each(value)):
+        for safer in SAFE_THEMES:
+            if _serves(theme, [array for value in outputs.values() for array in each(value)], options):
                 break
             inputs = _filled(recipe, theme := safer, rng, options)
             outputs = run_reference(call, inputs)
@@ -93,6 +94,13 @@ def _case(op: str, index: int, recipe: Recipe, options: Options) -> dict[str, An
         **expected,
         "source": f"tensorpost {__version__}, seed {options.seed}",
     }
+
+
+def _serves(theme: str, results: list[Array], options: Options) -> bool:
+    """Whether a case keeps its data. A mask is only of use to an operator that leaves some result finite."""
+    if theme == "masked":
+        return any(np.isfinite(wide(result)).any() for result in results)
+    return options.special or not any(map(is_special, results))
 
 
 def _filled(recipe: Recipe, theme: str, rng: np.random.Generator, options: Options) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from tensorpost_tensors.verdicts import Verdict
 from ..core.declaration import Operator
 from ..core.registry import find_operator
 from ..programs import Program
-from ..runtime.jobs import Job, never, watched
+from ..runtime.jobs import Job, finish, watched
 from . import results
 from .candidates import read_candidate
 from .hints import find_hints, tries_for
@@ -144,4 +144,4 @@ def verify(
     """
     request = {"inputs": inputs, "candidate": candidate, "precision": precision, "rtol": rtol, "atol": atol}
     request |= {"allow_dirty_padding": allow_dirty_padding, "maps": maps, "hints": hints, "runs": runs, "seed": seed}
-    return Verdict(prepare_verdict(op, request | ({"attrs": attrs} if attrs else {})).run(never))
+    return Verdict(finish(prepare_verdict(op, request | ({"attrs": attrs} if attrs else {}))))
