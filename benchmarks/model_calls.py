@@ -15,7 +15,8 @@ Run = Callable[[Inputs], list[Any]]
 
 OURS, PEERS = "tensorpost", ("ONNX Runtime", "OpenVINO")
 ROUNDS = 9
-_NEW_LENGTHS = np.arange(5, 173).reshape(8, -1).T.tolist()  # eight for each call, and none twice
+# Eight for each call, and none twice. The first call, whose operations are counted, is of middling size.
+_NEW_LENGTHS = np.roll(np.arange(5, 173).reshape(8, -1).T, -10, axis=0).tolist()
 
 
 class Row(NamedTuple):
