@@ -10,7 +10,7 @@ from ..backends.cuda.trust import Trust, on_trial
 from ..backends.interface import BACKENDS, Backend, Plan
 from ..core.binding import bind
 from ..core.declaration import Operator
-from ..core.registry import OPERATORS
+from ..core.registry import OPERATORS, lasting_name
 from ..dispatch.calls import read_backend, read_inputs
 from ..programs import Program
 from ..runtime.jobs import finish
@@ -46,8 +46,9 @@ def selftest(name: str, count: int, seed: int = 0) -> Iterator[Outcome]:
 
 
 def _calls(backend: Backend, operator: Operator, count: int, seed: int) -> Iterator[Outcome]:
-    for case in cases(operator.name, count=count, seed=seed, errors=False):
-        yield _judged(case["name"], operator.name, case, partial(_run_call, backend, operator, case))
+    name = lasting_name(operator)
+    for case in cases(name, count=count, seed=seed, errors=False):
+        yield _judged(case["name"], name, case, partial(_run_call, backend, operator, case))
 
 
 def _run_call(backend: Backend, operator: Operator, case: Mapping[str, Any]) -> dict[str, Any]:
