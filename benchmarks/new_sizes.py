@@ -15,7 +15,6 @@ from huggingface_hub import hf_hub_download
 import tensorpost_kernels
 from tensorpost import ProgramBuilder, Value
 from tensorpost_kernels.importers.onnx import import_model
-from tensorpost_kernels.runtime import machine
 from tensorpost_tensors.dtypes import Array
 
 from .pages import DOCS, table, write_section

@@ -142,7 +142,7 @@ def burst() -> Iterator[Finding]:
             )
 
             async def call(caller: AsyncClient = caller, sentence: Inputs = sentence) -> Array:
-                return (await caller.run_program("minilm", sentence))[OUTPUT]
+                return np.asarray((await caller.run_program("minilm", sentence))[OUTPUT])
 
             start = time.perf_counter()
             counts = together([outcome(call(), wanted) for _ in range(1000)])

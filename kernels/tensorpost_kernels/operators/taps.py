@@ -57,7 +57,7 @@ class Stepping:
 
 
 def walk(axes: Sequence[Axis]) -> Iterator[tuple[Any, Any, Any]]:
-    """For each tap in C order, keys for the last axes: the tap, the windows in which it is no padding, what it reads."""
+    """For each tap in C order, keys for the last axes: the tap, its windows that are no padding, and what it reads."""
     for choice in itertools.product(*map(_walk_axis, axes)):
         checkpoint()
         tap, windows, elements = zip(*choice, strict=True)
