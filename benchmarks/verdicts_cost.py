@@ -7,12 +7,12 @@ import argparse
 import statistics
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorpost_kernels.runtime.jobs import never
+from tensorpost_kernels.runtime.jobs import finish
 from tensorpost_kernels.verification import prepare_verdict
 from tensorpost_tensors.dtypes import Array, DType, convert
 
@@ -22,7 +22,7 @@ from .pages import table
 
 class Workload(NamedTuple):
     subject: Any
-    shapes: dict[str, tuple[int, ...]]
+    shapes: Mapping[str, tuple[int, ...]]
     dtype: DType
     compute: Callable[..., Array]
     repeats: int
@@ -66,7 +66,7 @@ def _row(name: str, workload: Workload, *, memory: bool) -> list[str]:
     request = {"inputs": inputs, "candidate": {"out": out}, "precision": workload.precision}
 
     def judge() -> None:
-        assert prepare_verdict(subject, request).run(never)["passed"] == workload.sound
+        assert finish(prepare_verdict(subject, request))["passed"] == workload.sound
 
     if memory:
         tracemalloc.start()

@@ -72,7 +72,7 @@ class Kernel:
 def _scores(kernel: Kernel, q: Array, k: Array, causal: bool) -> Array:
     scale = np.float32((q.shape[-1] * (2 if kernel.has("the wrong scale") else 1)) ** -0.5)
     scores = kernel.step(kernel.step(q @ k.mT) * scale)
-    seen = np.tri(*scores.shape[-2:], k=kernel.has("a mask that is off by one"), dtype=bool)
+    seen = np.tri(scores.shape[-2], scores.shape[-1], k=kernel.has("a mask that is off by one"), dtype=bool)
     return np.where(seen, scores, -np.inf) if causal else scores
 
 

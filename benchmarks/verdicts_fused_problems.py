@@ -194,7 +194,8 @@ def _products(source: Source) -> Iterator[Problem]:
 
 
 def _quantised(source: Source) -> Iterator[Problem]:
-    depth, fp8, faults = 16 * source.about(56), "float8_e4m3fn", (*_OF_SUMS, "the first scale for all")
+    fp8: DType = "float8_e4m3fn"
+    depth, faults = 16 * source.about(56), (*_OF_SUMS, "the first scale for all")
     blocks = -(-depth // 128)
     inputs = {"x": source.data(12, depth, dtype=fp8), "y": source.weights(depth, 16, fp8)}
     inputs |= {

@@ -13,7 +13,7 @@ from tensorpost_tensors.errors import InvalidRequest
 
 from .. import formats
 from ..core.binding import Call, Operand, bind, each, signatures
-from ..core.declaration import Operator, Rule
+from ..core.declaration import OneOf, Operator, Rule
 from ..core.disturbance import Steps
 from ..core.draws import Decks, Draw, Edge, Planned, elementwise
 from ..runtime.jobs import checkpoint
@@ -46,6 +46,9 @@ class Recipes:
         self.operator, self.options = operator, options
         self.decks = Decks(np.random.default_rng([options.seed, zlib.crc32(operator.name.encode())]))
         narrow = any(value in NARROW for value in (options.dtype, *options.attrs.values()))
+        # An operator that offers a choice of narrow results, and hardly any other, is there for them.
+        choices = [each.choices for each in operator.attributes.values() if each.type == "dtype"]
+        narrow |= any(len(set(each).difference(NARROW)) < 2 < len(each) for each in choices)
         legal = [signature for signature in signatures(operator, narrow=narrow) if self._allows(signature["attrs"])]
         floating = (name for name in operator.inputs if any(is_float(entry["inputs"][name]) for entry in legal))
         # Where there are no inputs, the first output's dtype is the case's.
@@ -73,9 +76,13 @@ class Recipes:
         if (dtype := self.options.dtype) is None:
             order = sorted(EVERY, key=lambda dtype: dtype != "float32")
             return {each: found for each in order if (found := [s for s in legal if s[self.side][self.main] == each])}
+        # Signatures take the dtypes of a free input in turn, and so may have skipped this one.
+        variables = {name: port.dtype for name, port in self.operator.inputs.items() if isinstance(port.dtype, OneOf)}
+        free = [name for name, variable in variables.items() if variable.free and dtype in variable.dtypes]
         for found in (
             [signature for signature in legal if signature[self.side][self.main] == dtype],
             [signature for signature in legal if dtype in signature["inputs"].values()],
+            [signature | {"inputs": signature["inputs"] | {name: dtype}} for name in free for signature in legal],
             [signature for signature in legal if dtype in signature["outputs"].values()],
         ):
             if found:
