@@ -10,19 +10,24 @@ from tensorpost_tensors.dtypes import NUMPY, DType
 
 from ..backends.jit.backend import JIT, SINGLES
 from ..codegen.formulas import FORMULAS
-from ..core.binding import signatures
-from ..core.registry import OPERATORS
-from .calls import infer, run
+from ..core.binding import bind, signatures
+from ..core.registry import BUILT_IN, find_operator, lasting_name
+from .calls import infer, read_inputs, run
 
 Shapes = dict[str, tuple[int, ...]]
 
 
 class Sample(NamedTuple):
-    """Compiled code depends on dtypes and on which operands broadcast, but not on sizes, so small ones do."""
+    """Compiled code depends on dtypes and on which operands broadcast, but seldom on sizes, so small ones do."""
 
     op: str
     inputs: dict[str, Any]
     attrs: dict[str, Any]
+
+    @property
+    def has_kernel(self) -> bool:
+        operator = find_operator(self.op)
+        return JIT.refusal(bind(operator, read_inputs(operator, self.inputs)[1], self.attrs), auto=False) is None
 
     def compile(self) -> None:
         run(self.op, self.inputs, self.attrs, JIT.name)
@@ -30,12 +35,12 @@ class Sample(NamedTuple):
 
 def samples(dtype: DType) -> Iterator[Sample]:
     """Those whose first tensor, not counting a condition, has this dtype."""
-    yield from _elementwise(dtype)
+    yield from (sample for sample in _elementwise(dtype) if sample.has_kernel)
     if dtype in SINGLES:
         for op, shapes, attrs in _others():
             sample = Sample(op, {name: np.ones(shape, NUMPY[dtype]) for name, shape in shapes.items()}, attrs)
             yield sample
-            if f"{op}_grad" in OPERATORS and OPERATORS[f"{op}_grad"] in JIT.kernels:
+            if BUILT_IN.get(f"{op}_grad") in JIT.kernels:
                 yield _gradient(sample)
 
 
@@ -48,6 +53,8 @@ def _elementwise(dtype: DType) -> Iterator[Sample]:
                 continue
             if operator.name == "batch_norm":
                 shapes: list[Shapes] = [{name: (2, 4, 8) if name == "x" else (4,) for name in required}]
+            elif "block_size" in operator.attributes:  # one scale in all, or one for each column
+                shapes = [{"x": (4, 8), "scale": scale} for scale in [(), (8,)]]
             else:  # the last operand is whole, a row or a number
                 lasts: list[tuple[int, ...]] = [()] if operator.name == "sgd" else [(4, 8), (8,), ()]
                 whole = operator.name in ("relu_grad", "sum") or len(required) == 1
@@ -55,7 +62,9 @@ def _elementwise(dtype: DType) -> Iterator[Sample]:
             for each in shapes:
                 inputs: dict[str, Any] = {name: np.ones(each[name], NUMPY[dtypes[name]]) for name in required}
                 yield Sample(
-                    operator.name, {"x": [inputs["x"]] * 2} if operator.name == "sum" else inputs, signature["attrs"]
+                    lasting_name(operator),
+                    {"x": [inputs["x"]] * 2} if operator.name == "sum" else inputs,
+                    signature["attrs"],
                 )
 
 
@@ -83,5 +92,5 @@ def _others() -> Iterator[tuple[str, Shapes, dict[str, Any]]]:
 def _gradient(forward: Sample) -> Sample:
     [(name, spec)] = infer(*forward)["outputs"].items()
     op, incoming = f"{forward.op}_grad", np.ones(spec["shape"], NUMPY[spec["dtype"]])
-    inputs = forward.inputs | {port: incoming for port in (name, f"{name}_grad") if port in OPERATORS[op].inputs}
+    inputs = forward.inputs | {port: incoming for port in (name, f"{name}_grad") if port in BUILT_IN[op].inputs}
     return Sample(op, inputs, forward.attrs)

@@ -41,6 +41,8 @@ def test_matches_the_reference_on_odd_broadcast_and_strided_inputs(op, seed):
         if operator.name == "batch_norm":
             shape = shape if len(shape) > 1 else (7, 10_001)
             own = shape if name == "x" else shape[1:2]
+        if "block_size" in operator.attributes:  # one scale in all, or one for each index along axis 1
+            own = shape if name == "x" else shape[1:2] if seed % 2 else ()
         if operator.inputs[name].kind == "list":
             inputs[name] = [restride(random, draw(random, own, dtype)) for _ in range(5)]
         elif name not in ("grad_rows", "master_param"):
