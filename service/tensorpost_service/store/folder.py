@@ -62,7 +62,7 @@ class Folder:
 
     def keys(self, folder: str, prefix: str = "", after: str = "") -> Iterable[str]:
         path = self.root / folder
-        return [f"{folder}/{entry.name}" for entry in os.scandir(path) if entry.is_file()] if path.exists() else []
+        return [f"{folder}/{entry.name}" for entry in os.scandir(path) if _is_file(entry)] if path.exists() else []
 
     def unmixed(self, keys: Sequence[str], read: Callable[[], T]) -> T:
         with self._turn(fcntl.LOCK_SH):
@@ -162,6 +162,11 @@ class Folder:
             return charge(os.stat(f"{self.root}/{key}").st_size)
         except FileNotFoundError:
             return 0
+
+
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    """A link that cannot be followed is no file, and must not stop a listing."""
+    return os.path.isfile(entry) if entry.is_symlink() else entry.is_file()
 
 
 def _stamp(status: os.stat_result) -> Stamp:

@@ -61,10 +61,12 @@ def test_a_place_that_cannot_be_a_store_is_refused(location):
         open_store(location, PLENTY)
 
 
-def test_a_folder_with_the_name_of_a_file_is_no_tensor(folder):
+def test_a_folder_or_a_broken_link_with_the_name_of_a_file_is_no_tensor(folder):
     store = open_store(folder, PLENTY)
     store.put_tensors({"w": np.ones(1)})
     Path(folder, "tensors/x.safetensors").mkdir()
+    Path(folder, "tensors/dangling.safetensors").symlink_to("nowhere")
+    Path(folder, "tensors/loop.safetensors").symlink_to("loop.safetensors")
     assert [ref.name for ref in store.list_tensors()[0]] == ["w"]
     with pytest.raises(NotFound):
         store.get_tensor("x")
