@@ -114,6 +114,7 @@ def test_one_primitive_serves_many_threads():
         assert list(pool.map(convolve, calls)) == list(map(convolve, calls))
 
 
+@pytest.mark.peers
 def test_a_child_that_is_forked_after_a_call_computes():
     script = """
 import os, signal, numpy, tensorpost_kernels

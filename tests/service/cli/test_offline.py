@@ -201,3 +201,11 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tensorpost, where):
     assert "&lt;script&gt;" in page and "<script" not in page and "://" not in page
     assert "only the last 5 columns" in page and "histogram of errors" in page
     assert page.count('class="failed" x="16" y=') == 8
+
+
+def test_once_results_are_cleared_a_kernel_that_writes_nothing_no_longer_passes(tensorpost):
+    tensorpost("cases neg --count 2 --dtype float32 --out cases")
+    copy_expected_to_results("cases")
+    assert "All 2 cases passed" in tensorpost("verify cases")
+    assert "Deleted 2 results" in tensorpost("cases --clear cases")
+    assert "All 2 cases passed" not in tensorpost("verify cases", 1)
