@@ -32,6 +32,8 @@ def rms_norm(x, weight=None, eps=1e-5):
     return normal if weight is None else normal * weight
 
 
+# The garbage collector may come across the sockets of earlier tests at any time.
+warns_of_nothing = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 SMALL = {"dtype": "float32", "shape": [8, 128]}
 
 
@@ -58,7 +60,7 @@ def test_the_default_cases_pass_the_usual_size_limits(op):
     assert max(x.shape[-1] for x in firsts if x.ndim) > 4096 and max(tensor.size for tensor in tensors) > 65_536
 
 
-@pytest.mark.filterwarnings("error")
+@warns_of_nothing
 def test_other_names_for_parameters_are_honoured():
     check("rms_norm", rms_norm, special=False, **SMALL)
     for forgetful in (lambda x, weight=None: rms_norm(x), lambda x, eps=1e-5: rms_norm(x)):
@@ -66,7 +68,7 @@ def test_other_names_for_parameters_are_honoured():
             check("rms_norm", forgetful, special=False, count=8, **SMALL)
 
 
-@pytest.mark.filterwarnings("error")
+@warns_of_nothing
 def test_a_parameter_with_no_default_always_gets_a_tensor():
     check("rms_norm", lambda x, scale: rms_norm(x) * scale, special=False, count=6, **SMALL)
 
@@ -104,7 +106,7 @@ def test_the_report_is_written_whether_it_passes_or_not(tmp_path):
 
 
 @pytest.mark.peers
-@pytest.mark.filterwarnings("error")
+@warns_of_nothing
 def test_a_pytorch_kernel_gets_tensors():
     import torch
     from torch.nn import functional
