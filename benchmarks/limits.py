@@ -9,16 +9,15 @@ from unittest import mock
 import numpy as np
 
 import tensorpost_kernels
-from tensorpost_kernels.backends.jit import groups, lowering
+from tensorpost_kernels.backends.jit import fusing, groups, lowering
 from tensorpost_kernels.backends.jit.backend import JIT
 from tensorpost_kernels.backends.jit.runtime import launch
 from tensorpost_kernels.backends.jit.runtime.replay import Replay
-from tensorpost_kernels.backends.jit.runtime.tape import Launch, Tape, submit
+from tensorpost_kernels.backends.jit.runtime.tape import Tape, record, submit
 from tensorpost_kernels.codegen.ir import Value, Variable, loop, multiply_add
 from tensorpost_kernels.codegen.vectors import LANES, Pointer
 from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.runtime.machine import set_threads, threads
-from tensorpost_kernels.runtime.repeats import Shared
 from tensorpost_tensors import buffers
 from tensorpost_tensors.dims import size
 
@@ -84,27 +83,27 @@ def _operations(call: Call) -> float:
 
 def _balance(path: Path, inputs: dict[str, Any], cores: int) -> float:
     """A kernel lasts as long as its busiest thread, going by the work that it states. Nothing is timed."""
-    recorded: list[Launch] = []
+    launches_of: dict[Tape, list[tuple[int, int, int]]] = {}
+    recorded: list[tuple[int, int, int]] = []
 
-    class Noted(Tape):
-        def __init__(self, *arguments: Any) -> None:
-            recorded.clear()
-            super().__init__(*arguments)
-            self.launches = [*recorded]
+    def noting(*arguments: Any) -> Tape:
+        recorded.clear()
+        launches_of[tape := record(*arguments)] = [*recorded]
+        return tape
 
-    def note(each: Launch) -> None:
-        recorded.append(each._replace(arguments=()))
-        submit(each._replace(workers=1))
+    def note(address: int, tasks: int, work: int, workers: int, arguments: Any) -> None:
+        recorded.append((tasks, work, workers))
+        submit(address, tasks, work, 1, arguments)
 
     set_threads(cores)
     with (
         mock.patch.object(launch, "submit", note),
-        mock.patch.object(groups, "Tape", Noted),
-        mock.patch.object(lowering, "Tape", Noted),
-        mock.patch.object(lowering, "_tapes", Shared()),  # those that are kept were cut for other threads
+        mock.patch.object(groups, "record", noting),
+        mock.patch.object(lowering, "record", noting),
+        mock.patch.object(fusing, "rows_in", return_value=None),
         mock.patch.object(lowering, "Replay", wraps=Replay) as replays,
     ):
         tensorpost_kernels.compile(path)(inputs)
-    launches = [each for call in replays.call_args_list for tape in call.args[1] for each in tape.launches]
-    longest = sum(each.work * launch.ceil_div(each.tasks, each.workers) / each.tasks for each in launches)
-    return float(sum(each.work for each in launches) / cores / longest)
+    launches = [each for call in replays.call_args_list for tape in call.args[1] for each in launches_of.get(tape, ())]
+    longest = sum(work * launch.ceil_div(tasks, workers) / tasks for tasks, work, workers in launches)
+    return float(sum(work for _, work, _ in launches) / cores / longest)

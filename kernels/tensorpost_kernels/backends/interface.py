@@ -75,7 +75,8 @@ class Backend:
     """A named set of kernels, registered as it is made. `auto` asks those of higher `priority` first.
 
     One with a `lowering` compiles whole regions of a program, whose values stay in its `memory`. A built-in one that
-    `gives_way` is replaced by a plugin's of the same name, which may be the older of the two.
+    `gives_way` is replaced by a plugin's of the same name, which may be the older of the two. `not_auto` is the
+    reason why `auto` never takes it.
     """
 
     name: str
@@ -89,6 +90,7 @@ class Backend:
     lowering: Callable[[Region], Executable] | None = None
     is_instant: Callable[[Cost, bool], bool] = lambda cost, has_run: False
     gives_way: bool = False
+    not_auto: str | None = None
 
     def __post_init__(self) -> None:
         if self.name == "auto" or (self.name in BACKENDS and not BACKENDS[self.name].gives_way):
@@ -119,7 +121,7 @@ class Backend:
             return f"it has no kernel for {call.operator.name}"
         if not (self.lowering or self.fallback) and call.mixes_widths:  # plain kernels count on the signatures
             return "it takes no float32 number beside a 16-bit input, and 16 bits would lose this one"
-        return kernel.refusal(call, auto=auto) or self.status().reason
+        return kernel.refusal(call, auto=auto) or (self.not_auto if auto else None) or self.status().reason
 
     def would_lower(self, call: Call) -> bool:
         """Whether a call that it does not refuse goes to its `lowering`."""
@@ -132,7 +134,7 @@ class Backend:
 
     def in_turn(self, region: Region) -> Executable:
         """Any region of calls that it does not refuse, as one kernel after another on the host's arrays."""
-        plans = self._plans.lookup(lambda call: Plan(call, self))
+        plans = {call: self._plans.get(call, lambda call: Plan(call, self)) for call in dict.fromkeys(region.calls)}
         return _InTurn(region.outline, [plans[call] for call in region.calls])
 
     def _prepare_as_region(self, call: Call) -> Runner:

@@ -44,7 +44,12 @@ def each(value: T | list[T]) -> list[T]:
     return value if isinstance(value, list) else [value]
 
 
-@dataclass(frozen=True, eq=False)
+def _specs_in(ports: Mapping[str, Any]) -> list[Spec]:
+    values = list(ports.values())
+    return [spec for value in values for spec in each(value)] if list in map(type, values) else values
+
+
+@dataclass(eq=False)
 class Call:
     """A valid call without its data.
 
@@ -58,15 +63,11 @@ class Call:
     outputs: dict[str, Any]
     work: Dim
 
-    @cached
-    def tensors(self) -> list[Spec]:
-        """Every input and wanted output."""
-        return [spec for value in (*self.inputs.values(), *self.outputs.values()) for spec in each(value)]
-
-    @cached
-    def results(self) -> list[Spec]:
+    def __post_init__(self) -> None:
+        self.results: list[Spec] = _specs_in(self.outputs)
         """Every wanted output."""
-        return [spec for value in self.outputs.values() for spec in each(value)]
+        self.tensors: list[Spec] = _specs_in(self.inputs) + self.results
+        """Every input and wanted output."""
 
     @cached
     def dtypes(self) -> dict[str, DType]:
@@ -111,12 +112,16 @@ def bind(
         if operator.name in error.detail.replace(".", " ").split():
             raise
         raise InvalidRequest(f"{operator.name}: {error.detail}", error.field, code=error.code) from None
-    work: Dim = sum(spec.size for value in (*inputs.values(), *wanted.values()) for spec in each(value))
+    return with_work(operator, inputs, values, wanted)
+
+
+def with_work(operator: Operator, inputs: dict[str, Any], attrs: dict[str, Any], outputs: dict[str, Any]) -> Call:
+    """The call, whose work is what the operator's rule says, and one for each element that it reads or writes."""
+    call = Call(operator, inputs, attrs, outputs, 0)
+    call.work = sum([spec.size for spec in call.tensors])
     if operator.work_rule:
-        work = work + operator.work_rule(
-            dict.fromkeys([*operator.inputs, *operator.outputs]) | wanted | inputs | values
-        )
-    return Call(operator, inputs, values, wanted, work)
+        call.work += operator.work_rule(dict.fromkeys([*operator.inputs, *operator.outputs]) | outputs | inputs | attrs)
+    return call
 
 
 def signatures(operator: Operator, *, narrow: bool = False) -> list[dict[str, Any]]:

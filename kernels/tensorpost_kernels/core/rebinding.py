@@ -6,36 +6,28 @@ from typing import Any
 from tensorpost_tensors.dims import Spec, check_shape
 from tensorpost_tensors.errors import TensorpostError
 
-from .binding import Call
+from .binding import Call, with_work
 from .shapes import broadcast
 
 
 def rebind(call: Call, inputs: dict[str, Any], changed: Mapping[str, Any]) -> Call | None:
     """`call` for plain inputs of the same dtypes, with some attributes `changed`. If that is None, `bind` says why."""
     operator, attrs = call.operator, call.attrs
-    absent = dict.fromkeys(operator.inputs)
     try:
         if changed:
             read = {name: operator.attributes[name].read(changed, names=False) for name in changed}
             attrs = operator.with_groups(attrs | read)
-        rule = operator.shape_rule
-        shapes: Any = (
-            rule(absent | inputs | attrs) if rule else broadcast({key: spec.shape for key, spec in inputs.items()})
-        )
+        if operator.shape_rule:
+            shapes: Any = operator.shape_rule(dict.fromkeys(operator.inputs) | inputs | attrs)
+        else:
+            shapes = broadcast({name: spec.shape for name, spec in inputs.items()})
         outputs = {
             name: _reshaped(old, shapes if type(shapes) in (tuple, list) else shapes[name])
             for name, old in call.outputs.items()
         }
     except (TensorpostError, KeyError):
         return None
-    work = (
-        operator.work_rule(absent | dict.fromkeys(operator.outputs) | outputs | inputs | attrs)
-        if operator.work_rule
-        else 0
-    )
-    for value in (*inputs.values(), *outputs.values()):
-        work += sum([spec.size for spec in value]) if isinstance(value, list) else value.size
-    return Call(operator, inputs, attrs, outputs, work)
+    return with_work(operator, inputs, attrs, outputs)
 
 
 def _reshaped(old: Spec | list[Spec], shape: Any) -> Spec | list[Spec]:

@@ -21,7 +21,11 @@ def broadcast(shapes: Mapping[str, Shape]) -> Shape:
     """The shape to which the named inputs broadcast, as in NumPy."""
     result: Shape = ()
     for name, shape in shapes.items():
-        rank = max(len(result), len(shape))
+        shorter, longer = (shape, result) if len(shape) < len(result) else (result, shape)
+        if shorter == longer[len(longer) - len(shorter) :]:  # as is usual
+            result = tuple(longer)
+            continue
+        rank = len(longer)
         pairs = list(zip(with_rank(result, rank), with_rank(shape, rank), strict=True))
         if any(a != b and a != 1 and b != 1 for a, b in pairs):
             listed = " and ".join(f"{key} {list(value)}" for key, value in shapes.items())

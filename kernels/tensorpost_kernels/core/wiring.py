@@ -1,6 +1,6 @@
 """Between a call's inputs or outputs and the named values that they are wired to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ def names_in(wiring: Mapping[str, Any]) -> list[Any]:
     return [name for names in wiring.values() for name in each(names)]
 
 
-def gather(wiring: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+def gather(wiring: Mapping[str, Any], values: Mapping[Any, Any] | Sequence[Any]) -> dict[str, Any]:
     """What each input or output is wired to."""
     return {
         port: [values[name] for name in names] if isinstance(names, list) else values[names]

@@ -1,28 +1,29 @@
 """Binding a node to what planning knows of its values. Nodes of one kind that meet the same facts are bound once."""
 
-from collections.abc import Callable, Hashable, Iterator
+import itertools
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec, size, sizes
 from tensorpost_tensors.dtypes import NUMPY, Array
 from tensorpost_tensors.errors import InvalidRequest, TooLarge
 from tensorpost_tensors.values import Formatted, Tensor, spec_of
 
 from .. import formats
-from ..backends.interface import Backend
+from ..backends.interface import Backend, Condition
 from ..core.attributes import exact_key
 from ..core.binding import Call, each
 from ..core.rebinding import rebind
 from ..core.reference import run_reference
-from ..core.wiring import scatter
+from ..core.wiring import Wiring, gather, scatter
 from ..operators.sizes import shape
 from ..runtime.jobs import checkpoint
 from .nodes import Node, is_true
-from .placement import Placing, placing_of
+from .placement import Placing, is_asked_first, placing_of
 
 
 class Fact(NamedTuple):
@@ -64,6 +65,13 @@ class Kind:
     backend: str
     settled: Backend | None
     _first_calls: dict[Hashable, Call] = field(default_factory=dict)
+    _settled_placings: dict[Hashable, tuple[Placing, Condition]] = field(default_factory=dict)
+
+    @cached
+    def slots(self) -> Wiring:
+        """Where each input is among the values that its node reads."""
+        numbers = itertools.count()
+        return _mapped(self.node.inputs, lambda _: next(numbers))
 
     @property
     def signature(self) -> Hashable:
@@ -82,6 +90,16 @@ class Kind:
             self._first_calls[dtypes] = call
         return call
 
+    def place(self, call: Call, dtypes: Hashable) -> Placing:
+        """If no back end is asked before the settled one, only its kernel's own condition can change with the sizes."""
+        if (known := self._settled_placings.get(dtypes)) and not known[1](call):
+            return known[0]
+        placing = placing_of(call, self.backend, self.settled)
+        backend, operator = placing.seat.backend, call.operator
+        if backend is self.settled and operator in backend.kernels and is_asked_first(backend, operator):
+            self._settled_placings[dtypes] = placing, backend.kernels[operator].declines
+        return placing
+
 
 class Bound:
     """A node at certain facts. It has no `placing` if it has been worked out already, or if it does not run.
@@ -96,29 +114,30 @@ class Bound:
 
     def __init__(self, key: tuple[Any, ...]) -> None:
         checkpoint()
-        kind, node = key[0], key[0].node
-        facts: Iterator[Any] = iter(key[1:])
-        inputs = {port: [next(facts) for _ in n] if type(n) is list else next(facts) for port, n in node.inputs.items()}
-        fed = {name: next(facts) for name in node.fed}
-        flag = None if node.when is None else next(facts)
-        sizes = {name: next(facts) for name in node.dimensions}
-        self.results: list[Fact | None] = list(facts)
+        kind: Kind = key[0]
+        node = kind.node
+        read, rest = key[1 : 1 + len(node.reads)], iter(key[1 + len(node.reads) :])
+        fed = dict(zip(node.fed, rest, strict=False))
+        flag = None if node.when is None else next(rest)
+        sizes = dict(zip(node.dimensions, rest, strict=False))
+        self.results: list[Fact | None] = list(rest)
         if node.when is not None and not is_true(flag and flag.data):
             return
         if any(self.results):
             raise InvalidRequest("an earlier node has written this value, and only one of the two may run.", "when")
         if None in key:
-            _require_written(inputs, "inputs")
+            _require_written(gather(kind.slots, read), "inputs")
             _require_written(fed, "attrs")
         changing = node.changing_attrs(sizes, {name: fact.data for name, fact in fed.items()}) if sizes or fed else {}
-        dtypes = tuple([fact.spec[::2] for fact in key[1 : 1 + len(node.reads)]])
-        self.call = call = kind.bind(_mapped(inputs, itemgetter(0)), dtypes, changing)
-        specs = scatter(node.outputs, call.outputs).values()
+        specs = [fact.spec for fact in read]
+        dtypes = tuple([spec[::2] for spec in specs])
+        self.call = call = kind.bind(gather(kind.slots, specs), dtypes, changing)
         if kind.is_early:
-            self.results = list(map(Fact.known, scatter(node.outputs, evaluate_early(call, inputs)).values()))
+            results = evaluate_early(call, gather(kind.slots, read))
+            self.results = list(map(Fact.known, scatter(node.outputs, results).values()))
         else:
-            self.results = list(map(Fact, specs))
-            self.placing, self.work = placing_of(call, kind.backend, kind.settled), size(call.work)
+            self.results = list(map(Fact, scatter(node.outputs, call.outputs).values()))
+            self.placing, self.work = kind.place(call, dtypes), size(call.work)
 
 
 def _require_written(facts: dict[str, Any], side: str) -> None:

@@ -1,6 +1,7 @@
 """Working out, once, the values that follow from a program's constants alone."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from tensorpost_tensors.dims import size
 from tensorpost_tensors.names import subfield
@@ -32,6 +33,11 @@ def needs_laying_out(tensor: Tensor) -> bool:
     return isinstance(tensor, Formatted) and not formats.is_sparse(tensor.format)
 
 
+class Fold(NamedTuple):
+    cost: Cost
+    run: Callable[[], None]
+
+
 class Folding:
     """The constants of a program for one choice of back end, as each may fold to other bits."""
 
@@ -53,26 +59,26 @@ class Folding:
         have = {*self.constants.values, *self._graph.constants}
         return Stage(self._graph, needed_nodes(self._nodes, wanted, have)[0], wanted, self._backend)
 
-    def missing(self, names: Sequence[str]) -> list[str]:
+    def _missing(self, names: Sequence[str]) -> list[str]:
         return [name for name in names if name not in self.constants.values]
 
-    def prepare(self, wanted: Sequence[str]) -> tuple[Cost, Callable[[], None]]:
-        stage = self.stage(wanted)
+    def prepare(self, names: Sequence[str]) -> Fold:
+        stage = self.stage(wanted := self._missing(names))
         schedule = stage.plan(tuple(Fact(self._graph.specs[name]) for name in stage.takes), {})
-        laid_out = sum(size(self._graph.specs[name].nbytes) for name in self.missing(stage.takes))
+        laid_out = sum(size(self._graph.specs[name].nbytes) for name in self._missing(stage.takes))
 
         def fold() -> None:
             with self._lock:
-                for name in self.missing(stage.takes):
+                for name in self._missing(stage.takes):
                     tensor = self._graph.constants[name]
                     assert isinstance(tensor, Formatted)
                     self._keep(name, formats.to_plain(tensor, subfield("constants", name)))
-                if self.missing(wanted):
+                if self._missing(wanted):
                     results = schedule.run({name: self.constants.values[name] for name in stage.takes})
-                    for name in self.missing(wanted):
+                    for name in self._missing(wanted):
                         self._keep(name, results[name])
 
-        return Cost(0, laid_out + sum(schedule.cost[:2]), schedule.cost.work), fold
+        return Fold(Cost(0, laid_out + sum(schedule.cost[:2]), schedule.cost.work), fold)
 
     def _keep(self, name: str, tensor: Tensor) -> None:
         self.constants.values[name] = frozen(tensor)

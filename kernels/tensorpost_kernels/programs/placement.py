@@ -5,9 +5,10 @@ from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..backends.interface import BACKENDS, Backend
+from ..backends.interface import BACKENDS, Backend, by_priority
 from ..backends.regions import Constants, Executable, Lifetimes, Outline, Region
 from ..core.binding import Call
+from ..core.declaration import Operator
 from ..dispatch.calls import choose
 from ..runtime.repeats import Picker, Shared, picker
 from .nodes import Node
@@ -33,6 +34,10 @@ def placing_of(call: Call, requested: str, settled: Backend | None = None) -> Pl
     hosts = [BACKENDS[name] for name in rejected] if backend.fallback else []
     willing = [host for host in hosts if host.would_lower(call) and not host.refusal(call, auto=False)]
     return Placing(Seat(backend, backend.would_lower(call)), tuple(willing))
+
+
+def is_asked_first(backend: Backend, operator: Operator) -> bool:
+    return backend is next(each for each in by_priority() if each.kernel_for(operator) and not each.not_auto)
 
 
 def _seats(placings: Sequence[Placing]) -> list[Seat]:

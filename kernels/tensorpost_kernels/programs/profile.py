@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from ..backends.regions import Executable, Lap, Region
@@ -52,6 +52,10 @@ class Profile:
     def document(self) -> dict[str, Any]:
         steps = [step | {"ms": round(step["ms"], 4)} for step in self._steps]
         return {"steps": steps} | {f"{name}_ms": round(1000 * seconds, 4) for name, seconds in self._phases.items()}
+
+
+def phase(profile: Profile | None, name: str) -> AbstractContextManager[None]:
+    return profile.phase(name) if profile else nullcontext()
 
 
 def _details(region: Region, places: Sequence[int]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def _in(memory: Memory, value: Any) -> Buffer:
 
 
 class Schedule:
-    """`facts` are those of the values that cross a region's edge. `keeps` is what later plans may share with it."""
+    """`facts` are those of the values that cross a region's edge."""
 
     def __init__(
         self,
@@ -47,21 +47,24 @@ class Schedule:
         facts: Mapping[str, Fact],
         gives: Sequence[str],
         work: int,
-        keeps: object,
         nbytes: int,
     ) -> None:
-        self._arrangement, self._regions, self._keeps, self._own_bytes = arrangement, regions, keeps, nbytes
+        self._arrangement, self._regions, self._facts = arrangement, regions, facts
+        self._work, self._own_bytes = work, nbytes
         self.executables = [part.lower(region) for part, region in zip(arrangement.parts, regions, strict=True)]
         self._known = {name: fact.data for name, fact in facts.items() if fact.contents is not None}
         self.outputs = {name: facts[name].spec for name in gives if name in facts}
         self.has_run = False
-        written = [[facts[name].nbytes for name in region.outline.gives] for region in regions]
-        peak = arrangement.lifetimes.peak(
+
+    @cached
+    def cost(self) -> Cost:
+        written = [[self._facts[name].nbytes for name in region.outline.gives] for region in self._regions]
+        peak = self._arrangement.lifetimes.peak(
             (sizes, max(0, executable.peak_bytes - sum(sizes)))
             for sizes, executable in zip(written, self.executables, strict=True)
         )
         # The peak is counted beside the results, because a region may keep those apart from its workspace.
-        self.cost = Cost(sum([facts[name].nbytes for name in self.outputs]), peak, work)
+        return Cost(sum([self._facts[name].nbytes for name in self.outputs]), peak, self._work)
 
     @property
     def nbytes(self) -> int:
@@ -70,7 +73,7 @@ class Schedule:
     @property
     def is_instant(self) -> bool:
         """Whether a run has nothing left to compile, and ends sooner than a hop to another thread would."""
-        if not self.has_run or self.cost.work > INSTANT_WORK:
+        if not self.has_run or self._work > INSTANT_WORK:
             return False
         kernels = sum(len(executable.groups) for executable in self.executables)
         return kernels <= _MOST_INSTANT_KERNELS and all(executable.instant for executable in self.executables)

@@ -16,7 +16,7 @@ from ..core.wiring import at_node
 from ..dispatch.calls import choose
 from ..operators.sizes import shape
 from ..runtime.cache import BoundedCache
-from ..runtime.repeats import Repeats, Shared
+from ..runtime.repeats import Repeats
 from .facts import Bound, Fact, Kind
 from .graph import Graph
 from .nodes import Node
@@ -77,8 +77,7 @@ class Stage:
             reads.append([at, *(self._slots[name] for name in node.needs), *sized, *earlier])
             self._slots |= {name: count + at for at, name in enumerate(node.writes)}
             count += len(node.writes)
-        self._repeats: Repeats[Bound] = Repeats(reads)
-        self._bound: Shared[tuple[Any, ...], Bound] = Shared()
+        self._repeats: Repeats[Bound] = Repeats(reads, Bound)
         self._arrangements: BoundedCache[Arrangement] = BoundedCache(_KEPT_ARRANGEMENTS)
 
     def _kind(self, node: Node, original: Node) -> Kind:
@@ -98,15 +97,16 @@ class Stage:
 
     def plan(self, key: tuple[Any, ...], sizes: Mapping[str, int]) -> Schedule:
         """Check every node against the sizes. Nothing large is computed, and nothing is compiled."""
-        distinct, bound = self._bound.lookup(Bound), list[Bound]()
+        bound: list[Bound] = []
         try:
-            facts = self._repeats.run([*self._start, *key], distinct, bound)
+            facts = self._repeats.run([*self._start, *key], bound)
         except TensorpostError:
             node = self.nodes[len(bound)]
             with at_node(node.index, node.name):
                 raise
-        results = (fact for each in distinct.values() for fact in each.results)
-        if 0 in sizes.values() or any(fact and 0 in fact.spec.shape for fact in (*key[: len(self.takes)], *results)):
+        distinct = set(bound)
+        met = [*key[: len(self.takes)], *[fact for each in distinct for fact in each.results]]
+        if 0 in sizes.values() or 0 in [dim for fact in met if fact for dim in fact.spec.shape]:
             self._check_declared(facts, sizes)
 
         placings = tuple(map(attrgetter("placing"), bound))
@@ -133,7 +133,6 @@ class Stage:
             facts={name: fact for name in crossing if (fact := fact_of(name))},
             gives=self.gives,
             work=sum(map(attrgetter("work"), arrangement.pick(bound))),
-            keeps=list(distinct.values()),
             nbytes=_BYTES_PER_CALL * len(distinct) + 32 * len(bound),
         )
 

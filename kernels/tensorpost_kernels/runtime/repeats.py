@@ -15,17 +15,6 @@ V = TypeVar("V")
 Picker = Callable[[Sequence[Any]], tuple[Any, ...]]
 
 
-class Filling(dict[K, V]):
-    """A dictionary that makes the entries that it lacks."""
-
-    def __init__(self, make: Callable[[K], V]) -> None:
-        self._make = make
-
-    def __missing__(self, key: K) -> V:
-        value = self[key] = self._make(key)
-        return value
-
-
 class Shared(Generic[K, V]):
     """Gives one object for equal keys for as long as anyone holds it. It keeps nothing alive, so it needs no bound."""
 
@@ -36,10 +25,6 @@ class Shared(Generic[K, V]):
         if (value := self._alive.get(key)) is None:
             value = self._alive[key] = make(key)
         return value
-
-    def lookup(self, make: Callable[[K], V]) -> dict[K, V]:
-        """A map with every key, for one pass over many. A key that comes again costs only a dictionary's lookup."""
-        return Filling(lambda key: self.get(key, make))
 
 
 def picker(indexes: Sequence[int]) -> Picker:
@@ -66,19 +51,37 @@ class _Pattern(NamedTuple):
     all_outcomes: Picker
 
 
+class _Outcomes(dict[K, V]):
+    def __init__(self, before: Mapping[K, V], make: Callable[[K], V]) -> None:
+        self._before, self._make = before, make
+
+    def __missing__(self, key: K) -> V:
+        value = self[key] = self._before.get(key) or self._make(key)
+        return value
+
+
 class Repeats(Generic[T]):
     """Passes over steps that each read some items of a list, and add their outcome's results to it.
+
+    A step's outcome is made from the items that it reads, unless this pass or the one before has met the same.
 
     A pass guesses that the items which were equal before are equal again, and so takes only the different steps. If
     that proves wrong, it takes them all, and guesses more carefully from then on.
     """
 
-    def __init__(self, reads: Sequence[Sequence[int]]) -> None:
-        self._reads = reads
+    def __init__(self, reads: Sequence[Sequence[int]], make: Callable[[tuple[Any, ...]], T]) -> None:
+        self._reads, self._make = reads, make
         self._pattern: _Pattern | None = None
+        self._latest: Mapping[tuple[Any, ...], T] = {}
 
-    def run(self, given: list[Any], outcomes: Mapping[tuple[Any, ...], T], found: list[T]) -> Sequence[Any]:
+    def run(self, given: list[Any], found: list[T]) -> Sequence[Any]:
         """All items. `found` gets each step's outcome, so after an error its length is the number of that step."""
+        outcomes = _Outcomes(self._latest, self._make)
+        items = self._pass(given, outcomes, found)
+        self._latest = dict(outcomes)
+        return items
+
+    def _pass(self, given: list[Any], outcomes: Mapping[tuple[Any, ...], T], found: list[T]) -> Sequence[Any]:
         if self._pattern and (guessed := _guess(self._pattern, given, outcomes)):
             found += guessed[1]
             return guessed[0]

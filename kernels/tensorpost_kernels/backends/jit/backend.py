@@ -28,4 +28,4 @@ def too_small(call: Call) -> str | None:
 
 
 def is_empty(call: Call) -> str | None:
-    return "it takes no empty tensors" if any(spec.size == 0 for spec in call.tensors) else None
+    return "it takes no empty tensors" if any(0 in spec.shape for spec in call.tensors) else None

@@ -23,13 +23,14 @@ from .backend import JIT
 from .runtime.copying import contiguous, detached
 from .runtime.replay import Replay, alone
 from .runtime.stand_ins import Layout
-from .runtime.tape import Tape
+from .runtime.tape import Tape, record
 
 MAX_FUSED_KERNELS = 512
 """Compiled code is never unloaded. Past this many different groups, further ones run unfused."""
 
 Values = Mapping[Any, Array]
 Build = Callable[["Group", Values], Values]
+CallBuild = Callable[[Call, Any], Mapping[str, Any]]
 
 _compiled_groups: set[Hashable] = set()
 _replays: BoundedCache[Replay] = BoundedCache(64 * 1024 * 1024)  # of calls outside programs
@@ -48,6 +49,10 @@ class Builder:
 
     `checks` has a function for each input whose data may be refused. In a program that data may come from the same
     run, so it is checked afterwards, and the kernel must stay within its arrays whatever it reads.
+
+    `view` is a short cut for a call with one input and one result. It says how the result lies in the input's memory,
+    or gives None if that takes the `build`. A kernel that `suits_any_rows` says by `row_rank` how many of its result's
+    last axes make up a row.
     """
 
     build: Build
@@ -55,6 +60,8 @@ class Builder:
     packs: Mapping[str, Callable[[Spec, Call], Packing]] = field(default_factory=dict)
     asks_finite: str | None = None
     checks: Mapping[str, Callable[[Call, Array], None]] = field(default_factory=dict)
+    view: Callable[[Call, Layout], Layout | None] | None = None
+    row_rank: int | None = None
 
 
 BUILDERS: dict[Operator, Builder] = {}
@@ -68,9 +75,8 @@ class Group:
     gives: Mapping[Any, Spec]
     in_program: bool = False
 
-    @property
-    def call(self) -> Call:
-        return self.links[0].call
+    def __post_init__(self) -> None:
+        self.call = self.links[0].call
 
     def inputs(self, values: Values) -> dict[str, Any]:
         """Those of the first call."""
@@ -87,7 +93,7 @@ class Group:
             results = BUILDERS[self.call.operator].build(self, dict(zip(inputs, arrays, strict=True)))
             return [(detached if self.in_program else contiguous)(results[name]) for name in self.gives]
 
-        return Tape(build, list(inputs.values()))
+        return record(build, list(inputs.values()))
 
     def scratch_bytes(self) -> int:
         """The first kernel's own, and room for each operand of the elementwise calls that may be laid out anew."""
@@ -156,7 +162,9 @@ def group_kernel(
     `options` are those of a `Builder` and of a `Kernel`. `unless` looks at a call's data for what the kernel would get
     wrong, and leaves that to the reference.
     """
-    own = {name: options.pop(name) for name in ("packs", "asks_finite", "checks") if name in options}
+    own = {
+        name: options.pop(name) for name in ("packs", "asks_finite", "checks", "view", "row_rank") if name in options
+    }
 
     def prepare(call: Call) -> Runner:
         run = _prepare_alone(call)
@@ -172,13 +180,15 @@ def group_kernel(
     return register
 
 
-def call_kernel(*operators: Operator, **options: Any) -> Callable[[Callable[[Call, Any], Mapping[str, Any]]], None]:
+def call_kernel(*operators: Operator, **options: Any) -> Callable[[CallBuild], CallBuild]:
     """As `group_kernel`, for a kernel that needs to know nothing beyond its own call and that call's inputs."""
 
-    def register(build: Callable[[Call, Any], Mapping[str, Any]]) -> None:
+    def register(build: CallBuild) -> CallBuild:
         @group_kernel(*operators, takes_followers=lambda call: False, **options)
         def _(group: Group, values: Values) -> Values:
             outputs = build(group.call, group.inputs(values))
             return group.links[0].named({port: outputs[port] for port in group.call.outputs})
+
+        return build
 
     return register

@@ -10,9 +10,8 @@ from tensorpost_kernels.codegen.fusion import Trait, group_nodes
 from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.core.wiring import at_node
 from tensorpost_kernels.runtime.cache import BoundedCache
-from tensorpost_kernels.runtime.jobs import checkpoint
 from tensorpost_kernels.runtime.locks import Lock
-from tensorpost_kernels.runtime.repeats import Filling, Repeats, Shared
+from tensorpost_kernels.runtime.repeats import Repeats
 from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import Spec, sizes
 from tensorpost_tensors.dtypes import NUMPY, Array
@@ -24,13 +23,9 @@ from .groups import BUILDERS
 from .runtime.copying import contiguous
 from .runtime.replay import Flow, Replay, Splice
 from .runtime.stand_ins import Layout
-from .runtime.tape import Derivation, Tape, is_finite
+from .runtime.tape import Derivation, Tape, View, is_finite, record
 
 _KEPT_VARIANTS = 8
-
-
-_tapes: Shared[tuple[Any, ...], Tape] = Shared()
-"""Shared among regions, as kernels are."""
 
 
 class _Recording:
@@ -50,7 +45,8 @@ class _Recording:
 
         gives = range(len(numbers), len(numbers) + len(fused.gives))
         self._flow = Flow(reads, gives, len(outline.takes), constants, derive)
-        self._repeats: Repeats[Tape] = Repeats([[at, *(len(reads) + v for v in each)] for at, each in enumerate(reads)])
+        steps = [[at, *(len(reads) + value for value in each)] for at, each in enumerate(reads)]
+        self._repeats: Repeats[Tape] = Repeats(steps, _record)
         asked = {
             node.inputs.get(BUILDERS[call.operator].asks_finite or "")
             for node, call in zip(outline.nodes, calls, strict=True)
@@ -65,22 +61,21 @@ class _Recording:
     def replay(self, kernels: Sequence[SizedGroup], takes: Sequence[Spec]) -> Replay:
         inputs = [Layout.whole(sizes(spec.shape), NUMPY[spec.dtype]) for spec in takes]
         count = len(self._flow.gives)
-        outcomes, tapes = _tapes.lookup(_record), list[Tape]()
-        known = self._repeats.run([*kernels, *[None] * count, *inputs, *self._constants], outcomes, tapes)
+        tapes: list[Tape] = []
+        known = self._repeats.run([*kernels, *[None] * count, *inputs, *self._constants], tapes)
         # Slots are shared out by size, so sizes of another order get their own splice.
-        order = max(max(tape.own_bytes) for tape in outcomes.values()).bit_length() // 2
+        order = max(map(max, map(attrgetter("own_bytes"), set(tapes)))).bit_length() // 2
         key = order, *map(attrgetter("form"), tapes)
         splice = self._splices.get(key, lambda: Splice(self._flow, tapes))
         return Replay(splice, tapes, known[len(known) - count :])
 
 
 def _record(key: tuple[Any, ...]) -> Tape:
-    checkpoint()
-    kernel, *layouts = key
-    if kernel is None:
-        return Tape(lambda arrays: [contiguous(arrays[0])], layouts)
-    tape: Tape = kernel.group.record(dict(zip(kernel.kind.takes, layouts, strict=True)))
-    return tape
+    kernel: SizedGroup | None = key[0]
+    if kernel:
+        return kernel.tape(key[1:])
+    result: Layout = key[1]
+    return record(lambda arrays: [contiguous(arrays[0])], [result]) if result.strides else View(result)
 
 
 def _trait(call: Call) -> Trait:
@@ -106,16 +101,20 @@ class Lowered:
     def __init__(self, region: Region) -> None:
         self._region = region
         outline, calls, _ = region
-        traits = list(map(Filling(_trait).__getitem__, calls))
-        shape_of = Filling[Call, object](lambda call: call.results[0].shape if call.operator in FORMULAS else call)
-        shapes = list(map(shape_of.__getitem__, calls))
+        distinct = dict.fromkeys(calls)
+        shape_of = {call: call.results[0].shape if call.operator in FORMULAS else call for call in distinct}
+        trait_of = {call: _trait(call) for call in distinct}
+        traits, shapes = list(map(trait_of.__getitem__, calls)), list(map(shape_of.__getitem__, calls))
         same_shape = list(map(eq, shapes, shapes[1:]))
         self._variant = outline.note(_variants).get(
             (*traits, *same_shape), lambda: _Variant(Fused(region, group_nodes(outline.nodes, traits, same_shape)))
         )
         self._fused = self._variant.fused
-        self._kernels = self._fused.sized(calls)
         self._replay: Replay | None = None
+
+    @cached
+    def _kernels(self) -> list[SizedGroup]:
+        return self._fused.sized(self._region.calls)
 
     @property
     def groups(self) -> list[list[int]]:
@@ -137,7 +136,7 @@ class Lowered:
 
     @property
     def nbytes(self) -> int:
-        return 8 * len(self._kernels) + (self._replay.nbytes if self._replay else 0)
+        return 8 * len(self.groups) + (self._replay.nbytes if self._replay else 0)
 
     @property
     def instant(self) -> bool:
@@ -151,10 +150,11 @@ class Lowered:
             if self._replay is None:
                 variant.recording = variant.recording or _Recording(self._fused, self._region)
                 self._replay = variant.recording.replay(self._kernels, self._region.takes)
+                del self._kernels  # what a size keeps, the garbage collector has to walk
 
     def run(self, inputs: Buffers, lap: Lap | None = None) -> Buffers:
         assert self._replay
-        (outline, calls, _), last = self._region, len(self._kernels) - 1
+        (outline, calls, _), last = self._region, len(self.groups) - 1
         # The steps that put results in C order count as part of the last group.
         results = self._replay(
             [contiguous(inputs[name]) for name in outline.takes], lap and (lambda step: lap(min(step, last)))

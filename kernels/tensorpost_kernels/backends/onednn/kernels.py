@@ -18,7 +18,8 @@ from ..interface import Backend, Condition, Runner, always
 from .library import MAX_RANK, Argument, Handle, engine, refusal, status
 from .primitives import DATA_TYPES, any_layout, cached, copy, describe, layout_of
 
-ONEDNN = Backend("onednn", priority=20, status=status, copy=copy)
+_SLOWER = "on plain tensors it measured no faster than jit, so it runs only when it is named"
+ONEDNN = Backend("onednn", priority=20, status=status, copy=copy, not_auto=_SLOWER)
 
 _TRAINING, _INFERENCE, _DIRECT = 64, 96, 1
 _MAX, _AVERAGE_WITH_PADDING, _AVERAGE_WITHOUT_PADDING = 0x1FF, 0x2FF, 0x3FF
@@ -26,10 +27,6 @@ _USE = {Argument.SCALE: 2, Argument.SHIFT: 4}
 _MOST_REACH = 4096  # of a stride, a padding or a window: oneDNN unrolls by them, and counts in 32 bits
 
 Compute = Callable[..., Mapping[str, Array]]
-
-
-def _slower(call: Call) -> str:
-    return "on plain tensors it measured no faster than jit, so it runs only when it is named"
 
 
 def _kernel(*operators: str, declines: Condition = always) -> Callable[[Compute], Compute]:
@@ -51,7 +48,7 @@ def _kernel(*operators: str, declines: Condition = always) -> Callable[[Compute]
         return 72 * sum(size(spec.size) for spec in call.tensors)
 
     def register(compute: Compute) -> Compute:
-        options = {"dtypes": FLOATS[1:], "declines": condition, "declines_auto": _slower, "scratch": scratch}
+        options = {"dtypes": FLOATS[1:], "declines": condition, "scratch": scratch}
         ONEDNN.kernel(*operators, **options)(lambda call: partial(run, compute, call))
         return compute
 
@@ -245,7 +242,7 @@ def _layer_norm(call: Call, x: Array, scale: Array | None = None, bias: Array | 
     return {"y": y, "mean": mean, "variance": variance}
 
 
-@ONEDNN.kernel("reorder", dtypes=tuple(DATA_TYPES), declines_auto=_slower)
+@ONEDNN.kernel("reorder", dtypes=tuple(DATA_TYPES))
 def _prepare_reorder(call: Call) -> Runner:
     """Formats are read and written around every kernel, by the back end's `copy`."""
     return lambda inputs: {"out": np.asarray(inputs["x"], order="C")}

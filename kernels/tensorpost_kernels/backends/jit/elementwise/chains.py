@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
-
-import numpy as np
 
 from tensorpost_kernels.codegen.expressions import Chain, Expression
 from tensorpost_kernels.codegen.formulas import FORMULAS, declined
@@ -17,8 +16,9 @@ from tensorpost_tensors.dtypes import ALL, HALVES, NUMPY, Array
 
 from ..backend import too_small
 from ..groups import Group, Values, group_kernel
-from ..runtime.copying import contiguous, element_strides
+from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
+from ..runtime.tape import suits_any_rows
 from .ordering import empty_in_order, memory_order
 
 _TASK_ELEMENTS = 32_768
@@ -33,7 +33,13 @@ class Axis(NamedTuple):
 
 def _simplest_axes(shape: Sequence[int], operands: Sequence[Array]) -> list[Axis]:
     """At least three axes. Neighbours are merged where every operand allows it."""
-    strides = [element_strides(np.broadcast_to(operand, shape)) for operand in operands]
+    strides = [
+        [
+            stride // operand.itemsize * (extent > 1)
+            for extent, stride in zip(operand.shape, operand.strides, strict=True)
+        ]
+        for operand in operands
+    ]
     axes: list[Axis] = []
     for axis in map(Axis, shape, zip(*strides, strict=True)):
         if axis.extent > 1:
@@ -44,13 +50,15 @@ def _simplest_axes(shape: Sequence[int], operands: Sequence[Array]) -> list[Axis
 
 def _readable(operand: Array, shape: Sequence[int]) -> Array:
     """The operand without its repeats. It is copied only if its elements do not lie together along a row."""
+    if operand.flags.c_contiguous:
+        return operand
     once = operand[*(slice(None if stride else 1) for stride in operand.strides), ...]
     last = [axis for axis, extent in enumerate(shape) if extent > 1][-1:]
     is_spread = any(once.shape[axis] > 1 and once.strides[axis] != once.itemsize for axis in last)
     return contiguous(once) if is_spread else once
 
 
-@group_kernel(*FORMULAS, dtypes=ALL + FLOAT_CODES, declines=declined, declines_auto=too_small)
+@group_kernel(*FORMULAS, dtypes=ALL + FLOAT_CODES, declines=declined, declines_auto=too_small, row_rank=0)
 def _build(group: Group, values: Values) -> Values:
     chain, results = Chain(values), group.gives
     for link in group.links:
@@ -64,34 +72,40 @@ def _build(group: Group, values: Values) -> Values:
     inputs = tuple(_readable(view.transpose(order), walked) for view in views)
     *outer, rows, columns = _simplest_axes(walked, inputs)
     row_count = math.prod(axis.extent for axis in (*outer, rows))
-    height = max(1, _TASK_ELEMENTS // columns.extent)
-    number = ceil_div(row_count, height) * ceil_div(columns.extent, _TASK_ELEMENTS) if count else 0
-    tasks = Tasks(number, count * (len(operands) + len(expression.steps)))
-    geometry = tuple(outer), rows, columns.extent, row_count, height
+    cut = partial(_cut, row_count, len(operands) + len(expression.steps))
     moving = tuple(stride > 0 for stride in columns.strides)
     smallest_result = count * min(NUMPY[spec.dtype].itemsize for spec in results.values())
     streaming = smallest_result >= STREAMING_BYTES and (row_count == 1 or columns.extent % 128 == 0)
     outputs = {name: empty_in_order(shape, spec.dtype, order) for name, spec in results.items()}
-    _map(tasks, inputs, tuple(outputs.values()), *geometry, expression=expression, moving=moving, streaming=streaming)
+    if count:
+        arguments = inputs, tuple(outputs.values()), tuple(outer), rows
+        _map(*cut(columns.extent), *arguments, expression=expression, moving=moving, streaming=streaming)
+    if count and row_count == 1:
+        suits_any_rows(count, cut)
     return outputs
+
+
+def _cut(row_count: int, steps: int, length: int) -> tuple[Tasks, tuple[int, int, int]]:
+    height = max(1, _TASK_ELEMENTS // length)
+    tasks = Tasks(ceil_div(row_count, height) * ceil_div(length, _TASK_ELEMENTS), row_count * length * steps)
+    return tasks, (length, row_count, height)
 
 
 @NativeKernel
 def _map(
     task: Task,
+    cut: tuple[Value, Value, Value],
     inputs: tuple[Pointer, ...],
     outputs: tuple[Pointer, ...],
     outer: tuple[Axis, ...],
     rows: Axis,
-    length: Value,
-    row_count: Value,
-    height: Value,
     *,
     expression: Expression,
     moving: tuple[bool, ...],
     streaming: bool,
 ) -> None:
     """A task is `height` short rows or a part of a long one. `moving` tells which operands change along a row."""
+    length, row_count, height = cut
     dtypes = [pointer.dtype for pointer in inputs] + [step.dtype for step in expression.steps]
     widest = max(4 if dtype in HALVES + FLOAT_CODES else NUMPY[dtype].itemsize for dtype in dtypes)
     lanes = 2 * LANES * 4 // widest  # two registers at a time hide the latency of long formulas

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -30,8 +31,8 @@ from ..backend import is_empty, too_small
 from ..groups import Packing, call_kernel
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
-from ..runtime.tape import empty
-from .ordering import memory_order
+from ..runtime.tape import empty, is_constant, suits_any_rows
+from .ordering import memory_order, restored
 
 _TASK_ELEMENTS = 16_384
 
@@ -42,12 +43,18 @@ def _look_up(
     """The slices of `x` at the vector `index`. With `weights`, both are `[slice, tap]`, and each slice is a sum."""
     out = empty(with_dim(x.shape, axis, len(index)), dtype)
     outer, inner, taps = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :]), index.size // len(index)
-    height = min(ceil_div(_TASK_ELEMENTS, inner), len(index))
-    batch = max(_TASK_ELEMENTS // (height * inner), 1)
-    tasks = Tasks(ceil_div(outer, batch) * ceil_div(len(index), height), 2 * out.size * taps)
-    geometry = outer, x.shape[axis], len(index), inner if inner > 1 else None, batch, height
-    _slices(tasks, contiguous(x), contiguous(index), weights, out, taps, *geometry, trusted=trusted)
+    cut, geometry = partial(_cut, outer, inner, taps), (outer, x.shape[axis], inner if inner > 1 else None)
+    _slices(*cut(len(index)), contiguous(x), contiguous(index), weights, out, taps, *geometry, trusted=trusted)
+    if outer == 1 and is_constant(x):
+        suits_any_rows(len(index), cut)
     return out
+
+
+def _cut(outer: int, inner: int, taps: int, count: int) -> tuple[Tasks, tuple[int, int, int]]:
+    height = min(ceil_div(_TASK_ELEMENTS, inner), count)
+    batch = max(_TASK_ELEMENTS // (height * inner), 1)
+    tasks = Tasks(ceil_div(outer, batch) * ceil_div(count, height), 2 * outer * count * inner * taps)
+    return tasks, (count, batch, height)
 
 
 def _within(index: Value, extent: Value) -> Value:
@@ -59,6 +66,7 @@ def _within(index: Value, extent: Value) -> Value:
 @NativeKernel
 def _slices(
     task: Task,
+    cut: tuple[Value, Value, Value],
     x: Pointer,
     index: Pointer,
     weights: Pointer | None,
@@ -66,14 +74,12 @@ def _slices(
     taps: Value,
     outer: Value,
     extent: Value,
-    count: Value,
     inner: Value | None,
-    batch: Value,
-    height: Value,
     *,
     trusted: bool,
 ) -> None:
     """A task is `height` slices in each of a `batch` of blocks. Without `inner`, a slice is one element."""
+    count, batch, height = cut
     band, part = unravel(task.number, [ceil_div(count, height)])
     width, lanes = (1, 1) if inner is None else (inner, LANES)
 
@@ -111,6 +117,7 @@ def _copies(call: Call) -> int:
     declines=is_empty,
     declines_auto=too_small,
     scratch=_copies,
+    row_rank=1,
 )
 def _build_gather(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     x, index, spec = inputs["x"], contiguous(inputs["index"]), call.outputs["out"]
@@ -118,7 +125,7 @@ def _build_gather(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     out = _look_up(
         x.transpose(order), order.index(call.attrs["axis"] % x.ndim), index.reshape(-1), spec.dtype, trusted=False
     )
-    return {"out": out.transpose(np.argsort(order).tolist()).reshape(spec.shape)}
+    return {"out": restored(out, order).reshape(spec.shape)}
 
 
 @call_kernel(
@@ -172,4 +179,4 @@ def _build_resize(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
         else:
             step: DType = dtype if stretch is stretches[-1] else "float32"
             x = _look_up(x, axis, reads.T.copy(), step, weights.T.astype(np.float32, order="C"))
-    return {"out": x.transpose(np.argsort(order).tolist())}
+    return {"out": restored(x, order)}

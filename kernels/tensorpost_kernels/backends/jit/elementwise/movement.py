@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorpost_kernels.core.binding import Call, each
+from tensorpost_kernels.core.declaration import Operator
 from tensorpost_kernels.core.reference import evaluate
 from tensorpost_kernels.core.registry import OPERATORS
 from tensorpost_kernels.formats.blocked import region
@@ -16,12 +17,11 @@ from tensorpost_tensors.dtypes import Array
 from ..backend import is_empty, too_small
 from ..groups import call_kernel
 from ..runtime.copying import contiguous, copy
+from ..runtime.stand_ins import Layout, stand_in
 from .ordering import empty_in_order, memory_order
 
-_RESHAPES = [
-    stem + form + grad for stem in ("reshape", "squeeze", "flatten") for form in ("", "2") for grad in ("", "_grad")
-]
-_VIEWS = ["reorder", "transpose", "slice", "strided_slice", "split", "expand", "unsqueeze", "drop_axes"]
+_RESHAPES = ["reshape", "squeeze", "flatten"]
+_OTHER_RESHAPES = [stem + form for stem in _RESHAPES for form in ("2", "_grad", "2_grad")]
 
 
 def _scratch(call: Call) -> int:
@@ -36,9 +36,25 @@ def _declines(call: Call) -> str | None:
 _OPTIONS: dict[str, Any] = {"declines_auto": too_small, "scratch": _scratch}
 
 
-@call_kernel(*(OPERATORS[name] for name in _RESHAPES + _VIEWS), declines=_declines, **_OPTIONS)
+def _operators(*names: str) -> list[Operator]:
+    return [OPERATORS[name] for name in names]
+
+
+def _reshaped(call: Call, x: Layout) -> Layout | None:
+    return None if x.strides else x.viewed(call.outputs["out"].shape)
+
+
+def _transposed(call: Call, x: Layout) -> Layout:
+    view = stand_in(x, 0).transpose(call.attrs["perm"])
+    return x.viewed(view.shape, None if view.flags.c_contiguous else view.strides)
+
+
+@call_kernel(*_operators("reorder", "slice", "strided_slice", "split", "expand"), declines=_declines, **_OPTIONS)
+@call_kernel(*_operators("transpose"), view=_transposed, **_OPTIONS)
+@call_kernel(*_operators(*_RESHAPES, "unsqueeze", "drop_axes"), view=_reshaped, **_OPTIONS)
+@call_kernel(*_operators(*_OTHER_RESHAPES), **_OPTIONS)
 def _build_view(call: Call, inputs: Mapping[str, Array]) -> dict[str, Any]:
-    if call.operator.name in _RESHAPES:  # or NumPy would make the copy
+    if call.operator.name in _RESHAPES + _OTHER_RESHAPES:  # or NumPy would make the copy
         inputs = {name: contiguous(array) for name, array in inputs.items()}
     return evaluate(call, inputs)
 

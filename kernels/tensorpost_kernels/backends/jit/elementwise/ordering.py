@@ -6,8 +6,6 @@ that made its result in C order would cost two transpositions.
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tensorpost_kernels.codegen.vectors import LANES
 from tensorpost_tensors.dtypes import Array, DType
 
@@ -17,6 +15,8 @@ from ..runtime.tape import empty
 def memory_order(arrays: Sequence[Array], rank: int) -> list[int]:
     """The axes from the slowest to the fastest, as in the first array whose rows fill a vector, or else in C order."""
     for array in arrays:
+        if array.flags.c_contiguous and array.shape[-1:] >= (LANES,):
+            break
         moving = [axis for axis in range(rank) if array.shape[axis] > 1]
         by_stride = sorted(moving, key=lambda axis: -array.strides[axis])
         if moving and array.strides[by_stride[-1]] == array.itemsize and array.shape[by_stride[-1]] >= LANES:
@@ -26,4 +26,9 @@ def memory_order(arrays: Sequence[Array], rank: int) -> list[int]:
 
 
 def empty_in_order(shape: Sequence[int], dtype: DType, order: Sequence[int]) -> Array:
-    return empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order).tolist())
+    return restored(empty([shape[axis] for axis in order], dtype), order)
+
+
+def restored(array: Array, order: Sequence[int]) -> Array:
+    """Undoes `transpose(order)`."""
+    return array.transpose(sorted(range(len(order)), key=order.__getitem__))

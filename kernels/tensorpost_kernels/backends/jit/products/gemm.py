@@ -20,6 +20,7 @@ from tensorpost_kernels.codegen.vectors import LANES, Pointer, clear
 from tensorpost_kernels.runtime.machine import threads
 
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div, round_up
+from ..runtime.tape import suits_any_rows
 from . import few_rows, streams
 from .epilogue import PLAIN, Finish, Sink, prefetch_row, store_sums
 from .microkernel import IS_NARROW, MOST_VECTORS, ROW_MULTIPLE, TILE_ROWS, Block, Rows, multiply_block
@@ -58,7 +59,16 @@ def multiply(left: Left, right: Right, sink: Sink, finish: Finish = PLAIN) -> No
     if layout == "packed" and rows <= streams.MOST_ROWS and type(left.terms) is int:
         streams.multiply(left, right, terms, sink, finish)
         return
-    # How rows and columns are shared out changes no bit, so it may depend on the threads.
+    in_steps = layout == "rows" and rows <= _SHORT_STEP < even_part(terms, BLOCK_TERMS)
+    cut = partial(_cut, count, terms, columns, layout, in_steps)
+    _multiply(*cut(rows), left, right, sink, layout=layout, in_steps=in_steps, finish=finish)
+    if count == 1 and layout == "packed":
+        suits_any_rows(rows, cut)
+
+
+def _cut(count: int, terms: int, columns: int, layout: str, in_steps: bool, rows: int) -> tuple[Tasks, _Cut]:
+    """How rows and columns are shared out changes no bit, so it may depend on the threads."""
+    width = panel_width(columns)
     packs, panels, workers = layout in ("rows", "columns"), -(-columns // width), threads()
     bands = -(-rows // (_PACKING_BAND_ROWS if packs else _BAND_ROWS))
     together = even_part(panels, min(_PITCH // width, count * bands * panels // (_TASKS_FOR_A_THREAD * workers)) or 1)
@@ -72,17 +82,15 @@ def multiply(left: Left, right: Right, sink: Sink, finish: Finish = PLAIN) -> No
         round_up(-(-rows // bands), TILE_ROWS if width > LANES else 8),
         even_part(terms, BLOCK_TERMS),
     )
-    in_steps = layout == "rows" and rows <= _SHORT_STEP < block_terms
     # The sums with a spare row, once or twice, and then either a block of a panel or two lists of rows.
     scratch = (band_rows + 1) * (_PITCH * (1 + in_steps) + 4) + block_terms * width * (packs or layout == "bytes")
     tasks = Tasks(strips * -(-rows // band_rows), count * rows * terms * columns // 4 + terms * columns, scratch)
-    cut = _Cut(rows, terms, band_rows, block_terms, width, together * width)
-    _multiply(tasks, left, right, cut, sink, layout=layout, in_steps=in_steps, finish=finish)
+    return tasks, _Cut(rows, terms, band_rows, block_terms, width, together * width)
 
 
 @NativeKernel
 def _multiply(
-    task: Task, left: Left, right: Right, cut: _Cut, sink: Sink, *, layout: str, in_steps: bool, finish: Finish
+    task: Task, cut: _Cut, left: Left, right: Right, sink: Sink, *, layout: str, in_steps: bool, finish: Finish
 ) -> None:
     """Neighbouring tasks share their rows. If `in_steps`, a block is packed and multiplied a few terms at a time."""
     matrix, band, strip = unravel(

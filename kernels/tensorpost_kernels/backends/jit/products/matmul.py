@@ -90,7 +90,7 @@ def _columns_are_last_axis(call: Call) -> bool:
     return bool(call.inputs["y"].ndim == row_axes + 1 > 1)
 
 
-@group_kernel(products.matmul, takes_followers=_columns_are_last_axis, packs={"y": packing}, **_OPTIONS)
+@group_kernel(products.matmul, takes_followers=_columns_are_last_axis, packs={"y": packing}, row_rank=1, **_OPTIONS)
 def _build_matmul(group: Group, values: Values) -> Values:
     inputs, attrs = group.inputs(values), group.call.attrs
     x, y = inputs["x"], contiguous(inputs["y"])
@@ -106,7 +106,7 @@ def _build_flattened(group: Group, values: Values) -> Values:
     return _build_product(left, right, Epilogue(group, values))
 
 
-@group_kernel(products.fc, packs={"w": packing}, **_OPTIONS)
+@group_kernel(products.fc, packs={"w": packing}, row_rank=1, **_OPTIONS)
 def _build_fc(group: Group, values: Values) -> Values:
     inputs, attrs = group.inputs(values), group.call.attrs
     used = slice(-products.WEIGHT_PADDING if attrs["padding_weights"] else None)

@@ -31,20 +31,21 @@ from ..groups import call_kernel
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task
 from ..runtime.tape import empty
-from .running import WIDE, Rows, cut_rows, input_bytes, row_sums, rows_of
+from .running import WIDE, Rows, cut_rows, input_bytes, may_be_recut, row_sums, rows_of
 
 _OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": is_empty, "declines_auto": too_small}
 
 
-@call_kernel(layer_norm, rms_norm, scratch=input_bytes, **_OPTIONS)
+@call_kernel(layer_norm, rms_norm, scratch=input_bytes, row_rank=1, **_OPTIONS)
 def _build_norm(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     x = inputs["x"]
-    tasks, rows = cut_rows(x.shape, call.attrs["begin_norm_axis"] % x.ndim)
+    tasks, rows = cut_rows(x.shape, axis := call.attrs["begin_norm_axis"] % x.ndim)
     outputs = {name: empty(spec.shape, spec.dtype) for name, spec in call.outputs.items()}
     given = [contiguous(inputs[name]) if name in inputs else None for name in ("x", "scale", "bias")]
     results = outputs.get("y", outputs.get("out")), outputs.get("mean"), outputs.get("variance")
     centres = call.operator is layer_norm
     _normalize(tasks, rows, *given, call.attrs["epsilon"], *results, centres=centres, streaming=_streams(x, rows))
+    may_be_recut(x, axis)
     return outputs
 
 

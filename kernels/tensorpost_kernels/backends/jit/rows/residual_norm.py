@@ -14,7 +14,7 @@ from ..groups import call_kernel
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task
 from ..runtime.tape import empty
-from .running import WIDE, Rows, cut_rows, input_bytes, row_sums, rows_of
+from .running import WIDE, Rows, cut_rows, input_bytes, may_be_recut, row_sums, rows_of
 
 
 @call_kernel(
@@ -23,13 +23,15 @@ from .running import WIDE, Rows, cut_rows, input_bytes, row_sums, rows_of
     declines=is_empty,
     declines_auto=too_small,
     scratch=input_bytes,
+    row_rank=1,
 )
 def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     shape = inputs["x"].shape
     outputs = {name: empty(shape, spec.dtype) for name, spec in call.outputs.items()}
     given = [contiguous(inputs[name]) if name in inputs else None for name in ("x", "residual", "scale")]
-    tasks, rows = cut_rows(shape, call.attrs["begin_norm_axis"] % len(shape))
+    tasks, rows = cut_rows(shape, axis := call.attrs["begin_norm_axis"] % len(shape))
     _add_and_normalize(tasks, rows, *given, call.attrs["epsilon"], outputs.get("out"), outputs.get("sum"))
+    may_be_recut(inputs["x"], axis)
     return outputs
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Literal, NamedTuple
 
 from tensorpost_kernels.codegen.casts import cast
@@ -9,9 +10,10 @@ from tensorpost_kernels.codegen.ir import Index, Value, Variable, constant, larg
 from tensorpost_kernels.codegen.vectors import LANES, Mask, any_lane, fold_lanes, masked, vectors
 from tensorpost_kernels.core.binding import Call
 from tensorpost_tensors.dims import size
-from tensorpost_tensors.dtypes import DType
+from tensorpost_tensors.dtypes import Array, DType
 
 from ..runtime.launch import Task, Tasks, ceil_div
+from ..runtime.tape import suits_any_rows
 
 _TASK_ELEMENTS = 32_768
 TERMS_IN_A_RUN = 64
@@ -26,9 +28,18 @@ class Rows(NamedTuple):
 
 def cut_rows(shape: tuple[int, ...], axis: int, scratch: int = 0) -> tuple[Tasks, Rows]:
     """A row spans all axes from `axis` on."""
-    number, length = math.prod(shape[:axis]), math.prod(shape[axis:])
+    return _cut(math.prod(shape[axis:]), scratch, math.prod(shape[:axis]))
+
+
+def _cut(length: int, scratch: int, number: int) -> tuple[Tasks, Rows]:
     per_task = max(1, _TASK_ELEMENTS // max(length, LANES))
     return Tasks(ceil_div(number, per_task), 4 * number * length, scratch), Rows(number, length, per_task)
+
+
+def may_be_recut(x: Array, axis: int) -> None:
+    """For a launch that `cut_rows` has cut, with no scratch."""
+    if axis == x.ndim - 1:
+        suits_any_rows(math.prod(x.shape[:-1]), partial(_cut, x.shape[-1], 0))
 
 
 def input_bytes(call: Call) -> int:

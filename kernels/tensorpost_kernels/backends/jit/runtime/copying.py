@@ -11,8 +11,8 @@ from tensorpost_kernels.codegen.vectors import LANES, Pointer, copy_rows, copy_t
 from tensorpost_tensors.dtypes import NAMES, NUMPY, Array, DType, convert
 
 from .launch import NativeKernel, Task, Tasks, ceil_div, round_up
-from .stand_ins import block_bytes
-from .tape import empty, is_recording
+from .stand_ins import first_of
+from .tape import empty, is_constant, is_recording
 
 _TASK_ELEMENTS = 16_384
 _LEAST_ELEMENTS = 4096  # NumPy is done with fewer before a kernel starts
@@ -39,7 +39,7 @@ def contiguous(array: Array, dtype: DType | None = None) -> Array:
 
 def detached(array: Array) -> Array:
     """The array, or a copy if it is a small part of a block, which it would otherwise keep in use."""
-    if not array.size or 4 * array.nbytes >= block_bytes(array):
+    if not array.size or 4 * array.nbytes >= first_of(array).layout.block_bytes or is_constant(array):
         return array
     copy(result := empty(array.shape, NAMES[array.dtype]), array)
     return result

@@ -15,7 +15,7 @@ from tensorpost_kernels.runtime.machine import threads
 from tensorpost_tensors.dtypes import NAMES, Array
 
 from .pool import MAX_ARGUMENTS
-from .tape import Launch, empty, submit
+from .tape import empty, submit
 
 _THREADED_WORK = 50_000  # below this, handing out tasks costs more than it saves
 
@@ -29,6 +29,13 @@ class Tasks(NamedTuple):
     number: int
     work: int
     scratch: int = 0
+
+
+def crew(tasks: Tasks) -> tuple[int, int, int]:
+    """How many workers take part, and the float32 values of scratch for each and for all."""
+    workers = min(threads(), tasks.number) if tasks.work >= _THREADED_WORK else 1
+    pitch = -(-tasks.scratch // 1024) * 1024
+    return workers, pitch, pitch and workers * pitch + 16
 
 
 class Task(NamedTuple):
@@ -53,15 +60,14 @@ class NativeKernel:
     def __call__(self, tasks: Tasks, *arguments: Any, **constants: Hashable) -> None:
         if tasks.number == 0:
             return
-        workers = min(threads(), tasks.number) if tasks.work >= _THREADED_WORK else 1
-        pitch = round_up(tasks.scratch, 1024)
-        words: list[int | Array] = [empty((workers * pitch + 16,)) if pitch else 0, pitch]
+        workers, pitch, scratch = crew(tasks)
+        words: list[int | Array] = [empty((scratch,)) if scratch else 0, pitch]
         key = (_flatten(arguments, words), *constants.items())
         assert len(words) <= MAX_ARGUMENTS
         if (address := self.compiled.get(key)) is None:
             checkpoint()  # a long program has many kernels to compile
             address = self.compiled[key] = load(self.source(arguments, constants))
-        submit(Launch(address, tasks.number, tasks.work, workers, words))
+        submit(address, tasks.number, tasks.work, workers, words)
 
     def source(self, arguments: tuple[Any, ...], constants: dict[str, Hashable]) -> str:
         def write_body() -> None:

@@ -112,7 +112,8 @@ class Replay:
         sizes = list(itertools.chain.from_iterable(map(attrgetter("own_bytes"), tapes)))
         self._offsets = Words("q", itertools.accumulate([0, *(max(slot(sizes)) for slot in splice.slots)], initial=0))
         self.workspace_bytes = self._offsets[-1]
-        self._allocations = [tapes[step].allocations[index] for step, index in splice.allocations]
+        kept = [tapes[step].allocations[index] for step, index in splice.allocations]
+        self._allocations = [(layout.shape, layout.dtype) for layout in kept]
         self._fixed = splice.fixed
         if self.workspace_bytes:
             self._allocations.append(((max(self.workspace_bytes, _LEAST_WORKSPACE_BYTES),), BYTE))
@@ -127,7 +128,7 @@ class Replay:
 
     @property
     def nbytes(self) -> int:
-        return sum(tape.nbytes for tape in set(self._tapes)) + 24 * len(self._tapes) + self._splice.nbytes
+        return sum(map(attrgetter("nbytes"), set(self._tapes))) + 24 * len(self._tapes) + self._splice.nbytes
 
     def _cut(self, tapes: Iterable[tuple[Tape, int]]) -> list[bytes]:
         """Segments short enough to stop between.

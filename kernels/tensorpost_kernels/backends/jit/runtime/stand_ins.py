@@ -32,14 +32,17 @@ class Layout(NamedTuple):
         """Of an array in C order that fills its block."""
         return cls(dtype, shape, None, 0, math.prod(shape) * dtype.itemsize, role)
 
+    def viewed(self, shape: tuple[int, ...], strides: tuple[int, ...] | None = None) -> "Layout":
+        return Layout(self.dtype, shape, strides, self.offset, self.block_bytes, "varying")
+
 
 class StandIn(np.ndarray):
     """Read-only, and never read. Only the first of a block has these attributes, and its views do not."""
 
+    __slots__ = ("block", "layout", "start")
     block: int
-    block_bytes: int
+    layout: Layout
     start: int
-    role: Role
 
 
 @cache
@@ -59,20 +62,20 @@ def first_of(array: Any) -> Any:
     return array
 
 
-def block_bytes(array: Array) -> int:
-    """Those of the block that a stand-in lies in."""
-    return int(getattr(first_of(array), "block_bytes", 0))
+def offset_of(array: Array, first: StandIn) -> int:
+    """Where in its block a stand-in starts."""
+    return first.layout.offset if array is first else address_of(array) - first.start
 
 
 def layout_of(array: Array) -> Layout:
     first = first_of(array)
     strides = None if array.flags.c_contiguous else array.strides
-    return Layout(array.dtype, array.shape, strides, address_of(array) - first.start, first.block_bytes, "varying")
+    return Layout(array.dtype, array.shape, strides, offset_of(array, first), first.layout.block_bytes, "varying")
 
 
 def stand_in(layout: Layout, block: int) -> Array:
-    dtype, shape, strides, offset, nbytes, role = layout
+    dtype, shape, strides, offset, nbytes, _ = layout
     pages, start = _nowhere(max(_LEAST_ADDRESS_BITS, nbytes.bit_length()))
     array = StandIn(shape, dtype, pages, offset, strides)
-    array.block, array.block_bytes, array.start, array.role = block, nbytes, start, role
+    array.block, array.layout, array.start = block, layout, start
     return array

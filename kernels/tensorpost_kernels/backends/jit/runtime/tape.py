@@ -18,12 +18,11 @@ import numpy as np
 
 from tensorpost_kernels.runtime.jobs import checkpoint
 from tensorpost_tensors import buffers
-from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import NUMPY, Array, DType, convert
 
 from .pool import MAX_HELPERS, address_of, shared_pool
-from .stand_ins import BYTE, Layout, StandIn, first_of, layout_of, stand_in
+from .stand_ins import BYTE, Layout, StandIn, first_of, layout_of, offset_of, stand_in
 
 WORK_BETWEEN_CHECKPOINTS = 3 * 10**8  # some tens of milliseconds
 WORK_WORTH_WAKING_FOR = 10**6
@@ -32,13 +31,22 @@ _NO_BLOCK = -1  # an offset from it is a plain number, or an address
 
 
 class Launch(NamedTuple):
-    """A compiled kernel, and its arguments: numbers, and arrays that stand for their addresses."""
+    """A compiled kernel and its arguments. Each of those is two words: a block, and an offset in it."""
 
     address: int
     tasks: int
     work: int
     workers: int
-    arguments: Sequence[int | Array]
+    words: "Words[int]"
+
+
+class Cut(NamedTuple):
+    """How a tape's one launch, which had so many `rows`, goes `at` another number: its tasks and its first argument."""
+
+    address: int
+    words: "Words[int]"
+    rows: int
+    at: Callable[[int], tuple[Any, tuple[int, ...]]]
 
 
 class Derivation(NamedTuple):
@@ -60,27 +68,28 @@ class _Recorder:
     def __init__(self) -> None:
         self.blocks: list[Layout] = []
         self.derived: dict[int, tuple[int, Derivation]] = {}  # by block, each with the block that it is made from
-        self.launches: list[tuple[Launch, list[int], list[int]]] = []
-        """Each with its arguments as pairs of a block and an offset, and with the places of those that have a block."""
+        self.launches: list[Launch] = []
+        self.in_blocks: list[list[int]] = []  # for each launch, the places of the words that name a block
+        self.cut: Cut | None = None
         self.tables: dict[int, Array] = {}  # which must outlive the tape's addresses of them
 
     def stand_in(self, layout: Layout) -> Array:
         self.blocks.append(layout)
         return stand_in(layout, len(self.blocks) - 1)
 
-    def add(self, launch: Launch) -> None:
-        words, in_blocks = [_NO_BLOCK] * (2 * len(launch.arguments)), []
-        words[1::2] = launch.arguments  # type: ignore[assignment]
-        for at, argument in enumerate(launch.arguments):
-            if type(argument) is not int:
-                words[2 * at + 1], first = address_of(argument), first_of(argument)
-                if type(first) is StandIn:
-                    assert hasattr(first, "block"), "NumPy computed from a stand-in, and a replay would not"
-                    words[2 * at], words[2 * at + 1] = first.block, words[2 * at + 1] - first.start
-                    in_blocks.append(2 * at)
-                else:
-                    self.tables[id(first)] = first
-        self.launches.append((launch, words, in_blocks))
+    def add(self, address: int, tasks: int, work: int, workers: int, arguments: Sequence[int | Array]) -> None:
+        words, in_blocks = [_NO_BLOCK] * (2 * len(arguments)), []
+        words[1::2] = arguments  # type: ignore[assignment]
+        for at in [at for at in range(1, len(words), 2) if type(words[at]) is not int]:
+            argument: Any = words[at]
+            if type(first := first_of(argument)) is StandIn:
+                assert hasattr(first, "block"), "NumPy computed from a stand-in, and a replay would not"
+                words[at - 1], words[at] = first.block, offset_of(argument, first)
+                in_blocks.append(at - 1)
+            else:
+                words[at], self.tables[id(first)] = address_of(argument), first
+        self.launches.append(Launch(address, tasks, work, workers, Words("q", words)))
+        self.in_blocks.append(in_blocks)
 
 
 _recorder: ContextVar[_Recorder | None] = ContextVar("recorder", default=None)
@@ -106,16 +115,20 @@ def empty(shape: Any, dtype: DType = "float32") -> Array:
     return buffers.empty(sizes(shape), NUMPY[dtype])
 
 
-def submit(launch: Launch) -> None:
-    """Record a launch, or run it if nothing is being recorded."""
-    if recorder := _recorder.get():
-        recorder.add(launch)
-        return
-    recorder = _Recorder()
-    recorder.add(launch)
-    helpers = MAX_HELPERS * (launch.work >= WORK_WORTH_WAKING_FOR)
-    for words, _ in _pieces(recorder):
-        play(struct.pack("6q", 0, 0, helpers, 1, words.buffer_info()[0], 0), b"")
+def submit(address: int, tasks: int, work: int, workers: int, arguments: Sequence[int | Array]) -> None:
+    """Record a launch, or run it if nothing is being recorded. An array stands for its address."""
+    recorder = _recorder.get() or _Recorder()
+    recorder.add(address, tasks, work, workers, arguments)
+    if not is_recording():
+        helpers = MAX_HELPERS * (work >= WORK_WORTH_WAKING_FOR)
+        for words, _ in _pieces(recorder.launches):
+            play(struct.pack("6q", 0, 0, helpers, 1, words.buffer_info()[0], 0), b"")
+
+
+def suits_any_rows(rows: int, cut: Callable[[int], tuple[Any, tuple[int, ...]]]) -> None:
+    """Say that the last launch does for any number of rows, with the tasks and the first argument that `cut` gives."""
+    if (recorder := _recorder.get()) and recorder.launches:
+        recorder.cut = Cut(recorder.launches[-1].address, recorder.launches[-1].words, rows, cut)
 
 
 def play(segment: bytes, arrays: bytes) -> None:
@@ -126,12 +139,12 @@ def play(segment: bytes, arrays: bytes) -> None:
 
 def is_constant(array: Array) -> bool:
     """Whether an input of the kernel that is being recorded, or a view of one, is a program's constant."""
-    return getattr(first_of(array), "role", "varying") != "varying"
+    return type(first := first_of(array)) is StandIn and first.layout.role != "varying"
 
 
 def is_known_finite(array: Array) -> bool:
     """Whether such an input is a constant with no NaN or infinity. That is looked at only for `asks_finite`."""
-    return getattr(first_of(array), "role", None) == "finite constant"
+    return type(first := first_of(array)) is StandIn and first.layout.role == "finite constant"
 
 
 def is_finite(array: Array) -> bool:
@@ -159,52 +172,81 @@ def _layout_made_by(derivation: Derivation) -> Layout:
 
 
 class Tape:
-    """What `build` launches for inputs that lie as `inputs` say.
+    """Launches, ready to be replayed.
 
     Its blocks are numbered: the inputs, the `derived` forms, the `allocations` that hold results, and last one block
     for all its temporaries. `homes` has the block of each of the `results`.
     """
 
-    def __init__(self, build: Callable[[list[Array]], Sequence[Array]], inputs: Sequence[Layout]) -> None:
-        recorder = _Recorder()
-        token = _recorder.set(recorder)
-        try:
-            results = build(list(map(recorder.stand_in, inputs)))
-        finally:
-            _recorder.reset(token)
-        results = [each if each.size else recorder.stand_in(Layout.whole(each.shape, each.dtype)) for each in results]
-        homes = [first_of(result).block for result in results]
-        given = [*range(len(inputs)), *recorder.derived]
-        numbers = {block: number for number, block in enumerate(dict.fromkeys(given + homes))}
-        own = [recorder.blocks[block] for block in list(numbers)[len(given) :]]
-        offsets, temporary_bytes = _share_temporaries(recorder, numbers)
-        self.results = list(map(layout_of, results))
-        self.homes = tuple(map(numbers.__getitem__, homes))
-        self.derived = tuple(recorder.derived.values())
-        self.form = self.homes, self.derived
-        self.allocations = [(layout.shape, layout.dtype) for layout in own]
-        self.own_bytes = [*map(_aligned_bytes, own), temporary_bytes]
-        for _, words, in_blocks in recorder.launches:
-            for at in in_blocks:
-                words[at + 1] += offsets.get(words[at], 0)
-                words[at] = numbers.get(words[at], len(numbers))
-        self._tables, self._words = recorder.tables, _pieces(recorder)
-        self.pieces = [(words.buffer_info()[0], work) for words, work in self._words]
-        self.work = sum([work for _, work in self._words])
+    cut: Cut | None = None
 
-    @cached
-    def nbytes(self) -> int:
-        words = sum([len(words) for words, _ in self._words])
-        return sum([table.nbytes for table in self._tables.values()]) + 8 * words + 4096
+    def __init__(
+        self,
+        results: Sequence[Layout],
+        homes: tuple[int, ...],
+        derived: tuple[tuple[int, Derivation], ...],
+        allocations: Sequence[Layout],
+        temporary_bytes: int,
+        launches: Sequence[Launch],
+        tables: Sequence[Array],
+    ) -> None:
+        self.results, self.homes, self.derived, self.allocations = results, homes, derived, allocations
+        self.form = homes, derived
+        self.own_bytes = (*[aligned(layout.block_bytes) for layout in allocations], temporary_bytes)
+        self.tables, self._words = tables, _pieces(launches)
+        self.pieces = tuple([(words.buffer_info()[0], work) for words, work in self._words])
+        self.work = sum([launch.work for launch in launches])
+        self.nbytes = 2048 + sum([8 * len(words) for words, _ in self._words]) + sum([table.nbytes for table in tables])
 
 
-def _aligned_bytes(layout: Layout) -> int:
-    return -(-layout.block_bytes // _ALIGNMENT) * _ALIGNMENT
+class View(Tape):
+    """A tape that launches nothing: its one result lies in the block of its one input."""
+
+    homes, derived, form, allocations, own_bytes, pieces, work, nbytes = (0,), (), ((0,), ()), (), (0,), (), 0, 256
+
+    def __init__(self, result: Layout) -> None:
+        self.results = [result]
+
+
+def record(build: Callable[[list[Array]], Sequence[Array]], inputs: Sequence[Layout]) -> Tape:
+    """What `build` launches for inputs that lie like this."""
+    token = _recorder.set(recorder := _Recorder())
+    try:
+        results = build(list(map(recorder.stand_in, inputs)))
+    finally:
+        _recorder.reset(token)
+    results = [each if each.size else recorder.stand_in(Layout.whole(each.shape, each.dtype)) for each in results]
+    homes = [first_of(result).block for result in results]
+    given = [*range(len(inputs)), *recorder.derived]
+    numbers = {block: number for number, block in enumerate(dict.fromkeys(given + homes))}
+    offsets, temporary_bytes = _share_temporaries(recorder, numbers)
+    for launch, in_blocks in zip(recorder.launches, recorder.in_blocks, strict=True):
+        for at in in_blocks:
+            launch.words[at + 1] += offsets.get(launch.words[at], 0)
+            launch.words[at] = numbers.get(launch.words[at], len(numbers))
+    tape = Tape(
+        list(map(layout_of, results)),
+        tuple(map(numbers.__getitem__, homes)),
+        tuple(recorder.derived.values()),
+        [recorder.blocks[block] for block in list(numbers)[len(given) :]],
+        temporary_bytes,
+        recorder.launches,
+        tuple(recorder.tables.values()),
+    )
+    tape.cut = recorder.cut if len(recorder.launches) == 1 else None
+    return tape
+
+
+def aligned(nbytes: int) -> int:
+    return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
 
 
 def _share_temporaries(recorder: _Recorder, kept: Container[int]) -> tuple[dict[int, int], int]:
     """An offset for each temporary block, such that those in use at one time do not overlap, and the bytes of all."""
-    used = [{words[at] for at in in_blocks if words[at] not in kept} for _, words, in_blocks in recorder.launches]
+    used = [
+        {launch.words[at] for at in in_blocks if launch.words[at] not in kept}
+        for launch, in_blocks in zip(recorder.launches, recorder.in_blocks, strict=True)
+    ]
     if not any(used):
         return {}, 0
     last_use = {block: step for step, blocks in enumerate(used) for block in blocks}
@@ -214,7 +256,7 @@ def _share_temporaries(recorder: _Recorder, kept: Container[int]) -> tuple[dict[
     for step, blocks in enumerate(used):
         live = [span for span in live if last_use[span[2]] >= step]
         for block in sorted(blocks - offsets.keys()):
-            length, start = _aligned_bytes(recorder.blocks[block]), 0
+            length, start = aligned(recorder.blocks[block].block_bytes), 0
             for taken_from, taken_to, _ in live:
                 if start + length <= taken_from:
                     break
@@ -224,18 +266,18 @@ def _share_temporaries(recorder: _Recorder, kept: Container[int]) -> tuple[dict[
     return offsets, total
 
 
-def _pieces(recorder: _Recorder) -> list[tuple["Words[int]", int]]:
+def _pieces(launches: Sequence[Launch]) -> list[tuple["Words[int]", int]]:
     """The launches as the pool reads them, in pieces short enough to stop between, each with its work."""
-    pieces: list[list[int]] = []
+    pieces: list[Words[int]] = []
     works: list[int] = []
-    for launch, arguments, _ in recorder.launches:
-        step = max(4 * launch.workers, launch.tasks * WORK_BETWEEN_CHECKPOINTS // max(launch.work, 1))
-        for start in range(0, launch.tasks, step):
+    for address, tasks, work, workers, words in launches:
+        step = max(4 * workers, tasks * WORK_BETWEEN_CHECKPOINTS // (work or 1))
+        for start in range(0, tasks, step):
             if not works or works[-1] >= WORK_BETWEEN_CHECKPOINTS // 2:
-                pieces.append([])
+                pieces.append(Words("q", [0]))
                 works.append(0)
-            end = min(start + step, launch.tasks)
-            helpers = launch.workers - 1 and shared_pool().recruit(min(launch.workers, end - start) - 1)
-            pieces[-1] += [launch.address, start, end, helpers, len(launch.arguments), *arguments]
-            works[-1] += launch.work * (end - start) // launch.tasks
-    return [(Words("q", [*words, 0]), work) for words, work in zip(pieces, works, strict=True)]
+            end = min(start + step, tasks)
+            helpers = workers - 1 and shared_pool().recruit(min(workers, end - start) - 1)
+            pieces[-1][-1:-1] = Words("q", [address, start, end, helpers, len(words) // 2]) + words
+            works[-1] += work * (end - start) // tasks
+    return list(zip(pieces, works, strict=True))
