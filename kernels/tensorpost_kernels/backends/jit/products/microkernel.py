@@ -36,6 +36,7 @@ TILE_ROWS = 6
 ROW_MULTIPLE = 24
 """Whole tiles of any height fill this many rows."""
 
+_UNROLLED = 4  # terms in one turn of the largest tile's loop
 _BUSY_SUMS = 8  # with fewer in a tile, the multipliers wait for their own results
 
 
@@ -48,22 +49,27 @@ class Rows(NamedTuple):
 
 
 class Panel(NamedTuple):
-    """Row `k` lies `k * pitch` past the `start`, or as far as a table says. `ahead` gives each tile one to prefetch."""
+    """Row `k` lies `k * pitch` past the `start`, or as far as a table says. The widest panels have no gaps.
+
+    `ahead` gives each tile one to prefetch, of which it is enough to touch one row in `every` so many.
+    """
 
     start: Pointer
     pitch: Index | Pointer
     ahead: Callable[[Value], "Panel"] | None = None
+    every: int = 1
 
 
-def _walk(panel: Panel) -> Callable[[Value], Pointer]:
-    """Gives row after row, for one addition each."""
-    (start, pitch, _), address = panel, Variable(panel.start.address)
+def _walk(panel: Panel, first: Index, step: int = 1) -> Callable[[Value], Pointer]:
+    """Gives row after row from the `first` on, for one addition each."""
+    start, pitch = panel.start, panel.pitch
+    address = Variable((start if isinstance(pitch, Pointer) else start + first * pitch).address)
 
     def row(k: Value) -> Pointer:
         if isinstance(pitch, Pointer):
             return start + pitch[k]
         here = Pointer.at(address.value, start.dtype)
-        address.value = (here + pitch).opaque().address
+        address.value = (here + pitch * step).opaque().address
         return here
 
     return row
@@ -122,17 +128,30 @@ def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
         with when(~block.is_first):
             for place, total in places():
                 total.value = place.load(0)
-    line_at, ahead_at = _walk(block.panel), block.panel.ahead and _walk(block.panel.ahead(top // TILE_ROWS))
-    # This loop has no room to spare: on Zen 5, two more integer instructions make it take half as long again.
-    for k in loop(block.term_count):
-        if ahead_at:
-            ahead_at(k).prefetch(0)
-        offset, line = block.term(k), line_at(k)
-        right = [line.read(vector * LANES) for vector in range(vectors)]
+    def take_term(k: Value, line: Pointer) -> None:
+        offset, right = block.term(k), [line.read(vector * LANES) for vector in range(vectors)]
         for start, row_sums in zip(starts, sums, strict=True):
             left = start[offset].spread(LANES)
             for total, factor in zip(row_sums, right, strict=True):
                 total.value = (multiply_add if is_float else add_pair_products)(left, factor, total.value)
+
+    # These loops have no room to spare: on Zen 5, two more integer instructions a term cost half as much time again.
+    panel, ahead = block.panel, block.panel.ahead and block.panel.ahead(top // TILE_ROWS)
+    unrolled: Index = 0
+    if vectors == MOST_VECTORS and height == TILE_ROWS:
+        unrolled = block.term_count // _UNROLLED * _UNROLLED
+        ahead_at = ahead and _walk(ahead, 0, ahead.every)
+        for first in loop(0, unrolled, _UNROLLED):
+            for k in range(_UNROLLED):
+                if ahead and ahead_at and k % ahead.every == 0:
+                    ahead_at(first + k).prefetch(0)
+                shift = panel.pitch[first + k] if isinstance(panel.pitch, Pointer) else (first + k) * vectors * LANES
+                take_term(first + k, panel.start + shift)
+    line_at, ahead_at = _walk(panel, unrolled), ahead and _walk(ahead, unrolled)
+    for term in loop(unrolled, block.term_count):
+        if ahead_at:
+            ahead_at(term).prefetch(0)
+        take_term(term, line_at(term))
     if block.is_first is not None and not block.resumes:
         with when(~block.is_first):
             for place, total in places():

@@ -51,14 +51,15 @@ class Reader(NamedTuple):
         if layout == "columns":
             pack_columns(spare, width, data + (here.column * pitch + here.k), pitch, terms, columns)
             ahead = data + (following.column * pitch + following.k)
-            return Panel(spare, width, lambda tile: Panel(ahead + smaller(tile, width - 1) * pitch, 1))
+            return Panel(spare, width, lambda tile: Panel(ahead + smaller(tile, width - 1) * pitch, 1, every=4))
         packed, ahead = (data + (column * self.terms + k * width) for k, column in (here, following))
         # The next block may be as far away as main memory. It is asked for in order and evenly, as that comes fastest.
         step = smaller(ceil_div(width * NUMPY[data.dtype].itemsize, ceil_div(rows + 1, TILE_ROWS)), _LINE_BYTES)
         if layout == "bytes":
             _centre(spare, packed, None if pitch is None else pitch + here.column, terms, width, columns)
             packed = spare
-        return Panel(packed, width, lambda tile: Panel(Pointer("uint8", ahead.name) + tile * terms * step, step))
+        start, every = Pointer("uint8", ahead.name), 2 if IS_NARROW else 1
+        return Panel(packed, width, lambda tile: Panel(start + tile * terms * step, step, every=every))
 
 
 def pack_rows(panel: Pointer, width: Index, source: Pointer, pitch: Value, terms: Value, columns: Value) -> None:
