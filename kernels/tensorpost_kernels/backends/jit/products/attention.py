@@ -30,7 +30,7 @@ from .panels import pack_columns, pack_rows
 _KEYS = 256
 _WIDTH = MOST_VECTORS * LANES  # of a panel
 _SCORES_PITCH = _KEYS + WIDE + CACHE_LINE  # a row is written in whole vectors from any key on
-_BAND_ROWS = 10 * ROW_MULTIPLE
+_BAND_ROWS = 21 * ROW_MULTIPLE  # each band packs the keys anew
 _FEW_ROWS = 16  # with no more for each head of keys, the blocks of keys may go to different tasks
 
 
@@ -117,7 +117,7 @@ def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
         call.attrs["scoring"],
     )
     (batch, heads, queries, head_size), (_, groups, keys, value_size) = query.shape, value.shape
-    rows, matrices, wanted = heads // groups * queries, batch * groups, 8 * threads()
+    rows, matrices, wanted = heads // groups * queries, batch * groups, 4 * threads()
     bands = max(ceil_div(rows, _BAND_ROWS), min(ceil_div(wanted, matrices), rows // ROW_MULTIPLE))
     band = round_up(ceil_div(rows, bands), TILE_ROWS)
     parts = ceil_div(keys, _KEYS) if rows <= _FEW_ROWS and matrices < wanted else 1
@@ -184,6 +184,19 @@ def _attend(
         low = smaller(larger((top + first_row) // cut.share + shift + reach.first, start), stop)
         return low, larger(smaller((top + last_row) // cut.share + shift + reach.last + 1, stop), low)
 
+    def prefetch(row: Value) -> None:
+        """A row's result, and its share of what the task for the next head will read. Tokens may lie far apart."""
+        lines = [
+            (query.at(*cut.place(item, group + 1, row)), head_size),
+            (key.at(item, group + 1, row), head_size),
+            (value.at(item, group + 1, row), value_size),
+        ]
+        if results[0] is not None:
+            lines.append((results[0].at(*cut.place(item, group, row)), value_size))
+        for start, count in lines:
+            for at in loop(0, count, CACHE_LINE):
+                start.prefetch(at)
+
     for row in loop(row_count):
         copy_rows(queries + row * head_size, 0, query.at(*cut.place(item, group, top + row)), 0, 1, head_size)
         Share(merged + row * pitch, value_size).clear()
@@ -202,6 +215,8 @@ def _attend(
                 left = _Matrix(queries + upper * head_size, head_size)
                 _multiply(left, height, head_size, keys, head_size, used, _Matrix(scores, _SCORES_PITCH))
                 for row in loop(height):
+                    with when(block <= low):
+                        prefetch(top + upper + row)
                     line = None if mask is None else mask.at(*cut.place(item, group, top + upper + row))
                     line = line + block if line is not None and masks_keys else line
                     span = [edge - block for edge in seen(upper + row, upper + row, block, end)]

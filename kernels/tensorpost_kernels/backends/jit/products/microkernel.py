@@ -36,7 +36,7 @@ TILE_ROWS = 6
 ROW_MULTIPLE = 24
 """Whole tiles of any height fill this many rows."""
 
-_UNROLLED = 4  # terms in one turn of the largest tile's loop
+_UNROLLED = 4  # terms in one turn of a large tile's loop
 _BUSY_SUMS = 8  # with fewer in a tile, the multipliers wait for their own results
 
 
@@ -138,7 +138,7 @@ def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
     # These loops have no room to spare: on Zen 5, two more integer instructions a term cost half as much time again.
     panel, ahead = block.panel, block.panel.ahead and block.panel.ahead(top // TILE_ROWS)
     unrolled: Index = 0
-    if vectors == MOST_VECTORS and height == TILE_ROWS:
+    if vectors == MOST_VECTORS and height > 2 and is_float:  # integers have no register left to unroll with
         unrolled = block.term_count // _UNROLLED * _UNROLLED
         ahead_at = ahead and _walk(ahead, 0, ahead.every)
         for first in loop(0, unrolled, _UNROLLED):
