@@ -88,7 +88,8 @@ def _balance(path: Path, inputs: dict[str, Any], cores: int) -> float:
 
     def noting(*arguments: Any) -> Tape:
         recorded.clear()
-        launches_of[tape := record(*arguments)] = [*recorded]
+        tape = record(*arguments)
+        launches_of[tape] = [*recorded]
         return tape
 
     def note(address: int, tasks: int, work: int, workers: int, arguments: Any) -> None:

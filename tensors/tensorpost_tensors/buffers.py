@@ -13,6 +13,7 @@ import numpy as np
 from .dtypes import Array
 
 _SMALLEST_POOLED_BYTES = 64 * 1024
+_LARGEST_SMALL_BYTES = 1024 * 1024
 _MOST_IDLE_BLOCKS = 64
 _ITEM_ALIGNMENT = 8
 _SMALLEST_MOVED_BYTES = 16 * 1024
@@ -39,6 +40,13 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 def empty_bytes(count: int) -> memoryview:
     """A writable buffer to receive a body into."""
     return empty((count,), np.dtype(np.uint8)).data
+
+
+def owner_of(array: object) -> object:
+    """What holds the memory that an array is a view of: itself, another array, a mapping or some bytes."""
+    while (base := array.obj if isinstance(array, memoryview) else getattr(array, "base", None)) is not None:
+        array = base
+    return array
 
 
 def release_idle() -> None:
@@ -78,8 +86,11 @@ class Aligner:
 
 
 def _size_class(nbytes: int) -> int:
-    """Eight classes for each doubling, so that similar sizes share blocks and at most an eighth is wasted."""
-    step = 1 << (nbytes.bit_length() - 4)
+    """Eight classes for each doubling, so that similar sizes share blocks and at most an eighth is wasted.
+
+    Small blocks have two. A decoder's cache is dozens of those, and would else need fresh pages every few tokens.
+    """
+    step = 1 << (nbytes.bit_length() - (4 if nbytes > _LARGEST_SMALL_BYTES else 2))
     return -(-nbytes // step) * step
 
 

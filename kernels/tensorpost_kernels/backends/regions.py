@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from tensorpost_tensors.buffers import owner_of
 from tensorpost_tensors.dims import Spec
 from tensorpost_tensors.values import Formatted, Tensor
 
@@ -53,16 +54,16 @@ class Constants:
             made = make(self.values[name])
             if self._derived.setdefault((name, purpose), made) is made and made is not self.values[name]:
                 self.derived_bytes += made.nbytes if isinstance(made, np.ndarray) else 0
+                if hasattr(mmap, "MADV_DONTNEED") and (mapping := mapping_of(self.values[name])):
+                    mapping.madvise(mmap.MADV_DONTNEED)  # or the weights would be in memory twice
         found: T = self._derived[name, purpose]
         return found
 
 
-def is_mapped(tensor: Tensor) -> bool:
-    """Whether a tensor lies in a file that is mapped for reading, whose pages the system can drop at will."""
-    owner: object = tensor.data if isinstance(tensor, Formatted) else tensor
-    while isinstance(owner, np.ndarray | memoryview):
-        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    return isinstance(owner, mmap.mmap) and memoryview(owner).readonly
+def mapping_of(tensor: Tensor) -> mmap.mmap | None:
+    """The file that a tensor lies in, if that is mapped for reading. The system can drop its pages at will."""
+    owner = owner_of(tensor.data if isinstance(tensor, Formatted) else tensor)
+    return owner if isinstance(owner, mmap.mmap) and memoryview(owner).readonly else None
 
 
 @dataclass(eq=False)

@@ -1,7 +1,6 @@
 """Which of a region's nodes run together as one kernel. Every target that evaluates formulas follows these rules."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from ..core.binding import Call
@@ -22,15 +21,12 @@ class Trait(NamedTuple):
     takes_followers: bool
     alike: tuple[bool, ...]
 
-    @staticmethod
-    def of(call: Call, *, takes_followers: bool) -> "Trait":
+    @classmethod
+    def of(cls, call: Call, *, takes_followers: bool) -> "Trait":
         if call.operator not in FORMULAS:
-            return _shared_trait(False, takes_followers, ())
+            return cls(False, takes_followers, ())
         *inputs, result = call.tensors
-        return _shared_trait(True, takes_followers, tuple([spec.shape == result.shape for spec in inputs]))
-
-
-_shared_trait = lru_cache(maxsize=256)(Trait)  # a whole region's traits are compared at each new size
+        return cls(True, takes_followers, tuple([spec.shape == result.shape for spec in inputs]))
 
 
 def group_nodes(nodes: Sequence[Wires], traits: Sequence[Trait], same_shape: Sequence[bool]) -> list[list[int]]:

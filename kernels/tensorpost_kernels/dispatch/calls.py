@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorpost_tensors.buffers import owner_of
 from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec
 from tensorpost_tensors.dtypes import NAMES
 from tensorpost_tensors.errors import InvalidRequest, quote
@@ -136,11 +137,7 @@ def detach(outputs: Mapping[str, Any], sources: list[Any]) -> dict[str, Any]:
 
 
 def _owner(tensor: Any) -> int:
-    """The identity of the array that a tensor's data is a view of."""
-    array = tensor.data if isinstance(tensor, Formatted) else tensor
-    while isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
-        array = array.base
-    return id(array)
+    return id(owner_of(tensor.data if isinstance(tensor, Formatted) else tensor))
 
 
 def _unshared(value: Any, taken: set[int]) -> Any:

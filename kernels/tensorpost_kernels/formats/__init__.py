@@ -78,7 +78,19 @@ def to_plain(tensor: Formatted, field: str, copy: Copy = np.copyto, *, any_paddi
     tensor = _without_spare_nibble(tensor)
     if is_sparse(tensor.format):
         return sparse.densify(tensor, field)
-    spec = spec_of(tensor)
+    check_dense_data(tensor, field, any_padding=any_padding)
+    blocking = blocking_of(spec := spec_of(tensor))
+    if blocking == blocking_of(spec._replace(format=None)):
+        return tensor.data.reshape(tensor.shape)
+    plain = buffers.empty(tensor.shape, tensor.dtype)
+    for stored, logical in blocking.pairs(tensor.data, plain):
+        copy(logical, stored)
+    return plain
+
+
+def check_dense_data(tensor: Formatted, field: str, *, any_padding: bool = False) -> None:
+    """Refuse data that does not fit its format."""
+    spec = spec_of(tensor := _without_spare_nibble(tensor))
     if tensor.indices is not None or tensor.pointers is not None:
         detail = f'only "csr" and "coo" have indices or pointers, but the format is {quote(tensor.format)}.'
         raise InvalidRequest(detail, f"{field}.format", code="invalid_data")
@@ -89,7 +101,6 @@ def to_plain(tensor: Formatted, field: str, copy: Copy = np.copyto, *, any_paddi
             f"{field}.data",
             code="invalid_data",
         )
-    blocking = blocking_of(spec)
     if not any_padding and (dirty := dirty_padding(tensor)).size:
         raise InvalidRequest(
             f"padding must be zero, but {dirty.size} padding values of this {tensor.format} tensor are not, the first "
@@ -97,12 +108,6 @@ def to_plain(tensor: Formatted, field: str, copy: Copy = np.copyto, *, any_paddi
             f"{field}.data",
             code="invalid_data",
         )
-    if blocking == blocking_of(spec._replace(format=None)):
-        return tensor.data.reshape(tensor.shape)
-    plain = buffers.empty(tensor.shape, tensor.dtype)
-    for stored, logical in blocking.pairs(tensor.data, plain):
-        copy(logical, stored)
-    return plain
 
 
 def _without_spare_nibble(tensor: Formatted) -> Formatted:

@@ -22,6 +22,7 @@ from ..core.reference import run_reference
 from ..core.wiring import Wiring, gather, scatter
 from ..operators.sizes import shape
 from ..runtime.jobs import checkpoint
+from ..runtime.repeats import token
 from .nodes import Node, is_true
 from .placement import Placing, is_asked_first, placing_of
 
@@ -110,6 +111,7 @@ class Bound:
 
     call: Call | None = None
     placing: Placing | None = None
+    placing_token: object = None
     work = 0
 
     def __init__(self, key: tuple[Any, ...]) -> None:
@@ -138,6 +140,7 @@ class Bound:
         else:
             self.results = list(map(Fact, scatter(node.outputs, call.outputs).values()))
             self.placing, self.work = kind.place(call, dtypes), size(call.work)
+            self.placing_token = token(self.placing)
 
 
 def _require_written(facts: dict[str, Any], side: str) -> None:

@@ -81,7 +81,7 @@ class Graph:
         if isinstance(tensor, Formatted) and formats.is_sparse(tensor.format):
             sparse.positions(tensor, field)
         elif isinstance(tensor, Formatted):
-            formats.to_plain(tensor, field, copy=lambda target, source: None)
+            formats.check_dense_data(tensor, field)
             spec = spec._replace(format=None)
         self.constants[name], self.specs[name] = tensor, spec
 

@@ -11,7 +11,7 @@ from tensorpost_tensors.names import as_map, subfield, suggest
 from tensorpost_tensors.values import Formatted, Tensor, read_tensor, spec_of
 
 from .. import formats
-from ..backends.regions import is_mapped
+from ..backends.regions import mapping_of
 from ..core.binding import Call, read_output_names
 from ..dispatch.calls import detach, read_backend
 from ..runtime.jobs import Job
@@ -64,7 +64,7 @@ class Program:
 
     @cached
     def _given_bytes(self) -> int:
-        held = {id(tensor): tensor for tensor in self.graph.constants.values() if not is_mapped(tensor)}.values()
+        held = {id(tensor): tensor for tensor in self.graph.constants.values() if not mapping_of(tensor)}.values()
         constants = sum((tensor.data if isinstance(tensor, Formatted) else tensor).nbytes for tensor in held)
         return int(constants) + _BYTES_PER_NODE * len(self.graph.nodes)
 

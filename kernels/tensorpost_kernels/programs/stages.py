@@ -109,9 +109,9 @@ class Stage:
         if 0 in sizes.values() or 0 in [dim for fact in met if fact for dim in fact.spec.shape]:
             self._check_declared(facts, sizes)
 
-        placings = tuple(map(attrgetter("placing"), bound))
         arrangement = self._arrangements.get(
-            placings, lambda: Arrangement(self.nodes, placings, self.gives, self._fixed, self._constants)
+            tuple(map(attrgetter("placing_token"), bound)),
+            lambda: Arrangement(self.nodes, [each.placing for each in bound], self.gives, self._fixed, self._constants),
         )
         calls = list(map(attrgetter("call"), bound))
 

@@ -5,6 +5,7 @@ A model of a thousand nodes has a few dozen different calls, and a new size chan
 
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -25,6 +26,12 @@ class Shared(Generic[K, V]):
         if (value := self._alive.get(key)) is None:
             value = self._alive[key] = make(key)
         return value
+
+
+@lru_cache(maxsize=4096)
+def token(value: Hashable) -> object:
+    """Stands for a value in a key that has one for each node, and is quicker to hash. No other value gets it."""
+    return object()
 
 
 def picker(indexes: Sequence[int]) -> Picker:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorpost_tensors.buffers import owner_of
 from tensorpost_tensors.errors import NotFound
 
 from . import handover
@@ -126,7 +127,5 @@ def _footprint(tensor: Any) -> int:
     """The bytes of the buffers that a tensor keeps alive."""
     if not isinstance(tensor, np.ndarray):
         return sum(_footprint(part) for part in (tensor.data, tensor.indices, tensor.pointers) if part is not None)
-    owner: Any = tensor
-    while (base := owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)) is not None:
-        owner = base
+    owner: Any = owner_of(tensor)
     return owner.nbytes if isinstance(owner, np.ndarray) else len(owner)

@@ -11,7 +11,7 @@ from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.core.wiring import at_node
 from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_kernels.runtime.locks import Lock
-from tensorpost_kernels.runtime.repeats import Repeats
+from tensorpost_kernels.runtime.repeats import Repeats, token
 from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import Spec, sizes
 from tensorpost_tensors.dtypes import NUMPY, Array
@@ -104,10 +104,12 @@ class Lowered:
         distinct = dict.fromkeys(calls)
         shape_of = {call: call.results[0].shape if call.operator in FORMULAS else call for call in distinct}
         trait_of = {call: _trait(call) for call in distinct}
-        traits, shapes = list(map(trait_of.__getitem__, calls)), list(map(shape_of.__getitem__, calls))
+        token_of = {call: token(trait) for call, trait in trait_of.items()}
+        shapes = list(map(shape_of.__getitem__, calls))
         same_shape = list(map(eq, shapes, shapes[1:]))
         self._variant = outline.note(_variants).get(
-            (*traits, *same_shape), lambda: _Variant(Fused(region, group_nodes(outline.nodes, traits, same_shape)))
+            (*map(token_of.__getitem__, calls), *same_shape),
+            lambda: _Variant(Fused(region, group_nodes(outline.nodes, [trait_of[call] for call in calls], same_shape))),
         )
         self._fused = self._variant.fused
         self._replay: Replay | None = None

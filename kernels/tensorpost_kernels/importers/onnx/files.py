@@ -1,5 +1,6 @@
 """From a model's files to its message and its arrays."""
 
+import contextlib
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,9 +15,11 @@ from tensorpost_tensors.errors import InvalidRequest, MalformedBody, TooLarge, q
 from tensorpost_tensors.onnx_files import HEAD_BYTES, MissingExternalData, external_file, mistaken_file
 from tensorpost_tensors.packing import array_from_bytes
 
+from .spilling import Spilled, parse_spilling
 from .values import Refusal
 
 _DTYPES = {row.onnx: name for name, row in TABLE.items()}
+_LEAST_SPILLED_FILE_BYTES = 32 * 2**20
 
 
 def dtype_of(code: int) -> DType:
@@ -27,29 +30,42 @@ def dtype_of(code: int) -> DType:
     return _DTYPES[code]
 
 
-def parse(source: bytes | memoryview | Path) -> onnx.ModelProto:
+def parse(source: bytes | memoryview | Path) -> tuple[onnx.ModelProto, Spilled]:
     subject = str(source) if isinstance(source, Path) else "the file"
-    data = source.read_bytes() if isinstance(source, Path) else source
-    head = bytes(data[:HEAD_BYTES])
+    if isinstance(source, Path) and (length := source.stat().st_size) >= _LEAST_SPILLED_FILE_BYTES:
+        with source.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+    else:
+        source = source.read_bytes() if isinstance(source, Path) else source
+        head, length = bytes(source[:HEAD_BYTES]), len(source)
     if mistake := mistaken_file(head):
         raise MalformedBody(f"{subject} is {mistake}", code="not_a_model")
-    try:
-        model: onnx.ModelProto = onnx.ModelProto.FromString(data)
-    except DecodeError:
-        model = onnx.ModelProto()
-    if model.HasField("graph") and model.opset_import:
-        return model
+    with contextlib.suppress(DecodeError):
+        model, spilled = _message(source)
+        if model.HasField("graph") and model.opset_import:
+            return model, spilled
     if head[:1] == b"\x08":  # the first field of every model
-        detail = f"an ONNX model that is cut short (truncated) or damaged: it has {len(data)} bytes. Copy it again."
+        detail = f"an ONNX model that is cut short (truncated) or damaged: it has {length} bytes. Copy it again."
     else:
         detail = f"not an ONNX model: it starts with {head[:16]!r}." if head else "empty, and so not an ONNX model."
     raise MalformedBody(f"{subject} is {detail}", code="not_a_model")
 
 
+def _message(source: bytes | memoryview | Path) -> tuple[onnx.ModelProto, Spilled]:
+    if isinstance(source, Path):
+        with contextlib.suppress(OSError):  # without room for a temporary file, the weights stay in memory
+            return parse_spilling(source)
+        source = source.read_bytes()
+    return onnx.ModelProto.FromString(source), []
+
+
 class Tensors:
     """Reads a model's tensors. Those with external data are views of its files, which are all found first."""
 
-    def __init__(self, model: onnx.ModelProto, path: Path | None, external: Mapping[str, Sequence[Array]]) -> None:
+    def __init__(
+        self, model: onnx.ModelProto, spilled: Spilled, path: Path | None, external: Mapping[str, Sequence[Array]]
+    ) -> None:
+        self._spilled = {id(tensor): (tensor, data) for tensor, data in spilled}
         nodes = [node for function in model.functions for node in function.node]
         tensors = [*_graph_tensors(model.graph), *_node_tensors(nodes)]
         locations = dict.fromkeys(_placement(each).get("location", "") for each in tensors if _is_external(each))
@@ -75,6 +91,8 @@ class Tensors:
             if min(shape, default=0) < 0:
                 raise ValueError("a size is negative")
             check_shape(shape, f"the tensor {quote(tensor.name)}")
+            if id(tensor) in self._spilled:
+                return array_from_bytes(self._spilled[id(tensor)][1], dtype, shape, tensor.name)
             if not _is_external(tensor):
                 return onnx.numpy_helper.to_array(tensor)
             data = self._bytes(_placement(tensor), packed_bytes(dtype, math.prod(shape)))

@@ -31,9 +31,9 @@ _LISTED_NODES, _LISTED_FAULTS = 3, 200
 def translate_model(
     g: Builder, source: bytes | memoryview | Path, external: Mapping[str, Sequence[Array]]
 ) -> dict[str, Any]:
-    model = parse(source)
+    model, spilled = parse(source)
     graph = model.graph
-    walker = Walker(g, Tensors(model, source if isinstance(source, Path) else None, external), model.functions)
+    walker = Walker(g, Tensors(model, spilled, source if isinstance(source, Path) else None, external), model.functions)
     constants = {tensor.name for tensor in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
     inputs: dict[str, Value] = {}
     for info in graph.input:

@@ -4,16 +4,20 @@ import gc
 import gzip
 import io
 import pickle
+import re
 import subprocess
 import sys
+import tempfile
 import weakref
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tensorpost_kernels import InvalidRequest, TensorpostError, TooLarge, compile
-from tensorpost_kernels.importers.onnx import import_model
+from tensorpost_kernels.backends.regions import mapping_of
+from tensorpost_kernels.importers.onnx import files, import_model
 from tensorpost_kernels.programs import Program
 
 from .written import imported, noise, parsed
@@ -221,3 +225,47 @@ def test_the_onnx_package_is_not_imported_before_it_is_needed():
     subprocess.run(
         [sys.executable, "-c", "import sys, tensorpost_kernels; assert 'onnx' not in sys.modules"], check=True
     )
+
+
+LARGE_WEIGHTS = {"w": noise(129, 255), "b": noise(255), "v": noise(255, 131, dtype=np.float16)}
+
+
+@pytest.fixture
+def large_file(tmp_path, monkeypatch):
+    """Its two matrices are large enough to be spilled, and do not lie aligned in it."""
+    monkeypatch.setattr(files, "_LEAST_SPILLED_FILE_BYTES", 0)
+    text = "m (float[n, 129] x) => (y, v) { p = MatMul(x, w) y = Add(p, b) }"
+    (path := tmp_path / "model.onnx").write_bytes(parsed(text, **LARGE_WEIGHTS).SerializeToString())
+    return path
+
+
+def test_a_large_file_s_weights_are_mapped_from_a_copy_that_outlives_it(large_file):
+    constants, model = import_model(large_file)["constants"], compile(large_file)
+    assert {name for name, array in constants.items() if mapping_of(array)} == {"w", "v"}
+    large_file.write_bytes(b"")
+    for backend in ("jit", "numpy"):
+        results = model({"x": np.eye(129, dtype=np.float32)}, backend)
+        np.testing.assert_array_equal(results["y"], LARGE_WEIGHTS["w"] + LARGE_WEIGHTS["b"])
+        np.testing.assert_array_equal(results["v"], LARGE_WEIGHTS["v"])
+
+
+def test_a_large_file_is_read_without_a_temporary_folder_too(large_file, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(large_file.parent / "absent"))
+    np.testing.assert_array_equal(import_model(large_file)["constants"]["w"], LARGE_WEIGHTS["w"])
+
+
+def test_a_large_file_that_is_cut_short_anywhere_says_so(large_file):
+    whole = large_file.read_bytes()
+    for length in [*range(1, 120), *range(120, len(whole), 9001), *range(len(whole) - 90, len(whole) - 20)]:
+        large_file.write_bytes(whole[:length])
+        with pytest.raises(TensorpostError, match=f"cut short.* it has {length} bytes"):
+            import_model(large_file)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_mapped_weights_leave_memory_once_they_are_packed(large_file):
+    checked = Program(document := import_model(large_file))
+    checked.run({"x": np.ones((300, 129), np.float32)}, outputs=["y"])
+    start = np.frombuffer(mapping_of(document["constants"]["w"]), np.uint8).ctypes.data
+    maps = Path("/proc/self/smaps").read_text()
+    assert re.search(rf"^{start:x}-.*?^Rss: +(\d+)", maps, re.MULTILINE | re.DOTALL)[1] == "0"

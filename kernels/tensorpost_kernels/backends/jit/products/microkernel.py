@@ -128,6 +128,7 @@ def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
         with when(~block.is_first):
             for place, total in places():
                 total.value = place.load(0)
+
     def take_term(k: Value, line: Pointer) -> None:
         offset, right = block.term(k), [line.read(vector * LANES) for vector in range(vectors)]
         for start, row_sums in zip(starts, sums, strict=True):

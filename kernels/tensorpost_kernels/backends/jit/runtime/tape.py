@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorpost_kernels.runtime.jobs import checkpoint
+from tensorpost_kernels.runtime.repeats import token
 from tensorpost_tensors import buffers
 from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import NUMPY, Array, DType, convert
@@ -97,11 +98,11 @@ _recorder: ContextVar[_Recorder | None] = ContextVar("recorder", default=None)
 
 @contextmanager
 def _recording_with(recorder: _Recorder | None) -> Iterator[None]:
-    token = _recorder.set(recorder)
+    before = _recorder.set(recorder)
     try:
         yield
     finally:
-        _recorder.reset(token)
+        _recorder.reset(before)
 
 
 def is_recording() -> bool:
@@ -191,7 +192,7 @@ class Tape:
         tables: Sequence[Array],
     ) -> None:
         self.results, self.homes, self.derived, self.allocations = results, homes, derived, allocations
-        self.form = homes, derived
+        self.form = token((homes, derived))
         self.own_bytes = (*[aligned(layout.block_bytes) for layout in allocations], temporary_bytes)
         self.tables, self._words = tables, _pieces(launches)
         self.pieces = tuple([(words.buffer_info()[0], work) for words, work in self._words])
@@ -202,7 +203,7 @@ class Tape:
 class View(Tape):
     """A tape that launches nothing: its one result lies in the block of its one input."""
 
-    homes, derived, form, allocations, own_bytes, pieces, work, nbytes = (0,), (), ((0,), ()), (), (0,), (), 0, 256
+    homes, derived, form, allocations, own_bytes, pieces, work, nbytes = (0,), (), None, (), (0,), (), 0, 256
 
     def __init__(self, result: Layout) -> None:
         self.results = [result]
@@ -210,11 +211,11 @@ class View(Tape):
 
 def record(build: Callable[[list[Array]], Sequence[Array]], inputs: Sequence[Layout]) -> Tape:
     """What `build` launches for inputs that lie like this."""
-    token = _recorder.set(recorder := _Recorder())
+    before = _recorder.set(recorder := _Recorder())
     try:
         results = build(list(map(recorder.stand_in, inputs)))
     finally:
-        _recorder.reset(token)
+        _recorder.reset(before)
     results = [each if each.size else recorder.stand_in(Layout.whole(each.shape, each.dtype)) for each in results]
     homes = [first_of(result).block for result in results]
     given = [*range(len(inputs)), *recorder.derived]
