@@ -84,9 +84,9 @@ class _Reach(NamedTuple):
 
 
 def _task_scratch(band: int, head_size: int, value_size: int) -> int:
-    shares = (band + ROW_MULTIPLE + 1) * Share.pitch(value_size)
+    shares = (band + ROW_MULTIPLE) * Share.pitch(value_size)
     blocks = _KEYS * (head_size + round_up(value_size, _WIDTH))
-    return int(shares + blocks + (ROW_MULTIPLE + 1) * _SCORES_PITCH + band * head_size)
+    return int(shares + blocks + ROW_MULTIPLE * _SCORES_PITCH + band * head_size)
 
 
 def _scratch(call: Call) -> int:
@@ -170,8 +170,8 @@ def _attend(
     keys = task.scratch
     values = keys + _KEYS * head_size
     scores = values + _KEYS * round_up(value_size, _WIDTH)
-    fresh = scores + (ROW_MULTIPLE + 1) * _SCORES_PITCH
-    merged = fresh + (ROW_MULTIPLE + 1) * pitch
+    fresh = scores + ROW_MULTIPLE * _SCORES_PITCH
+    merged = fresh + ROW_MULTIPLE * pitch
     queries = merged + cut.band * pitch
     if shares is not None:
         merged = shares + task.number * cut.rows * pitch

@@ -114,6 +114,16 @@ ADDING = Finish(
 """Stores the sums plus the one operand."""
 
 
+def place_for_sums(sink: Sink, finish: Finish, dtype: DType, matrix: Value, row: Value) -> Pointer | None:
+    """Where a row starts in the result, if sums of this dtype can go there as they are."""
+    [output, *others], steps = sink.outputs, finish.expression.steps
+    is_plain = all(step.formula is FORMULAS[cast] and step.dtype == dtype for step in steps) and output.dtype == dtype
+    if others or not is_plain or sink.plane is not None or sink.lines is not None:
+        return None
+    start: Pointer = output + (matrix * sink.matrix_step + (sink.first_row + row) * sink.pitch)
+    return start
+
+
 def prefetch_row(sink: Sink, finish: Finish, matrix: Value, row: Value, first_column: Value, columns: int) -> None:
     """Ask for one row's share of what `store_sums` will touch, so that it arrives while the multipliers are busy."""
     row, left = sink.first_row + row, matrix * sink.matrix_step + first_column
@@ -124,7 +134,7 @@ def prefetch_row(sink: Sink, finish: Finish, matrix: Value, row: Value, first_co
         read = [operand for operand, reach in zip(sink.operands, finish.reaches, strict=True) if reach == "element"]
         for pointer in (*sink.outputs, *read):
             for column in range(0, columns, CACHE_LINE):
-                pointer.prefetch(row * sink.pitch + left + column)
+                pointer.prefetch(row * sink.pitch + left + column + CACHE_LINE - 1)  # rows need not be aligned
         return
     # A line of the cache holds one column of many rows, so those rows take turns with the columns.
     image, pixel = unravel(row, [sink.plane])

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tensorpost_kernels.codegen.ir import (
+    Index,
     Value,
     Variable,
     constant,
@@ -22,7 +23,7 @@ from tensorpost_kernels.runtime.machine import threads
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div, round_up
 from ..runtime.tape import suits_any_rows
 from . import few_rows, streams
-from .epilogue import PLAIN, Finish, Sink, prefetch_row, store_sums
+from .epilogue import PLAIN, Finish, Sink, place_for_sums, prefetch_row, store_sums
 from .microkernel import IS_NARROW, MOST_VECTORS, ROW_MULTIPLE, TILE_ROWS, Block, Rows, multiply_block
 from .operands import BLOCK_TERMS, MOST_ROWS_TO_PACK_IN_TASKS, Left, Right, entry, even_part, length, panel_width
 from .panels import Corner, Reader
@@ -82,8 +83,8 @@ def _cut(count: int, terms: int, columns: int, layout: str, in_steps: bool, rows
         round_up(-(-rows // bands), TILE_ROWS if width > LANES else 8),
         even_part(terms, BLOCK_TERMS),
     )
-    # The sums with a spare row, once or twice, and then either a block of a panel or two lists of rows.
-    scratch = (band_rows + 1) * (_PITCH * (1 + in_steps) + 4) + block_terms * width * (packs or layout == "bytes")
+    # The sums, once or twice, and then either a block of a panel or two lists of rows.
+    scratch = band_rows * (_PITCH * (1 + in_steps) + 4) + block_terms * width * (packs or layout == "bytes")
     tasks = Tasks(strips * -(-rows // band_rows), count * rows * terms * columns // 4 + terms * columns, scratch)
     return tasks, _Cut(rows, terms, band_rows, block_terms, width, together * width)
 
@@ -98,7 +99,7 @@ def _multiply(
     )
     top, start, width = band * cut.band_rows, strip * cut.strip_width, cut.panel_width
     row_count, stop = smaller(cut.rows - top, cut.band_rows), smaller(start + cut.strip_width, right.columns)
-    area, sums = (cut.band_rows + 1) * _PITCH, Pointer(left.data.dtype, task.scratch.name)
+    area, sums = cut.band_rows * _PITCH, Pointer(left.data.dtype, task.scratch.name)
     running = sums + area if in_steps else sums
     left = left._replace(data=left.data + entry(left.matrices, matrix))
     offset = entry(right.matrices, matrix)
@@ -106,6 +107,16 @@ def _multiply(
         number = offset // (cut.terms * round_up(right.columns, width))  # which has a row of zero points
         right = right._replace(pitch=right.pitch + number * right.columns)
     reader = Reader(right._replace(data=right.data + offset), cut.terms, width, running + area)
+
+    # Panels of whole vectors whose sums need no finish go straight to the result, and the others by way of the scratch.
+    result = None if in_steps or left.present is not None else place_for_sums(sink, finish, sums.dtype, matrix, top)
+    indirect = start if result is None else select((stop % LANES).equals(0), stop, stop // width * width)
+
+    def sums_at(column: Value) -> tuple[Pointer, Index]:
+        if result is None:
+            return running + (column - start), _PITCH
+        address = select(column < indirect, (result + column).address, (running + (column - start)).address)
+        return Pointer.at(address, sums.dtype), select(column < indirect, sink.pitch, _PITCH)
 
     def prefetch(is_last: Value, column: Value, first: Value, height: Value) -> None:
         with when(is_last):
@@ -120,7 +131,7 @@ def _multiply(
             has_more = column + width < stop
             following = Corner(select(has_more, k, after.k), select(has_more, column + width, after.column))
             panel = reader.panel(layout, Corner(k, column), following, terms, rows.number)
-            placed = rows.at(rest.data, running + (column - start))
+            placed = rows.at(rest.data, *sums_at(column))
             block = Block(placed, terms, panel, rest.term, is_first, in_steps, partial(prefetch, is_last, column))
             multiply_block(block, ceil_div(smaller(stop - column, width), LANES))
 
@@ -131,7 +142,7 @@ def _multiply(
             few_rows.add_block(sums, running, row_count, _PITCH, stop - start, is_first)
         else:
             multiply_panels(k, terms, rows, is_first)
-    store_sums(sink, finish, sums, _PITCH, matrix, (top, row_count), (start, stop - start))
+    store_sums(sink, finish, sums + (indirect - start), _PITCH, matrix, (top, row_count), (indirect, stop - indirect))
 
 
 class _Band(NamedTuple):
@@ -142,11 +153,11 @@ class _Band(NamedTuple):
     number: Value
     places: Pointer | None = None
 
-    def at(self, data: Pointer, sums: Pointer) -> Rows:
+    def at(self, data: Pointer, sums: Pointer, pitch: Index) -> Rows:
         return Rows(
             lambda row: data + entry(self.offsets, self.first + row),
             self.number,
-            lambda row: sums + (row * _PITCH if self.places is None else self.places[row]),
+            lambda row: sums + (row * pitch if self.places is None else self.places[row]),
         )
 
 
@@ -158,15 +169,14 @@ def _blocks(
         for k, terms in pieces(0, cut.terms, cut.block_terms):
             yield k, terms, _Band(left.rows, top, row_count), k.equals(0)
         return
-    clear(sums, (row_count + 1) * _PITCH)
+    clear(sums, row_count * _PITCH)
     starts = Pointer("int64", spare.name)
-    places = starts + (cut.band_rows + 1)
+    places = starts + cut.band_rows
     for bit in loop(cut.terms // left.run + 1):
         listed = Variable(0)
         for row in loop(row_count):
             starts[listed.value], places[listed.value] = left.rows[top + row], row * _PITCH
             listed.value += (left.present[top + row] >> bit) & 1
-        places[listed.value] = row_count * _PITCH
         start, stop = larger(bit - 1, 0) * left.run, select(bit.equals(0), cut.terms, bit * left.run)
         for k, terms in pieces(start, select(listed.value > 0, stop, start), cut.block_terms):
             yield k, terms, _Band(starts, constant(0), listed.value, places), constant(0, "bool")

@@ -41,7 +41,7 @@ _BUSY_SUMS = 8  # with fewer in a tile, the multipliers wait for their own resul
 
 
 class Rows(NamedTuple):
-    """Where each row of the left operand starts, and where its sums lie. A tile may store one row too many."""
+    """Where each row of the left operand starts, and where its sums lie."""
 
     start: Callable[[Value], Pointer]
     number: Value
@@ -121,7 +121,7 @@ def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
     sums = [[Variable(constant(0, "float32" if is_float else "int32", LANES)) for _ in range(vectors)] for _ in starts]
 
     def places() -> list[tuple[Pointer, Variable]]:
-        targets = zip((block.rows.sums(top + row) for row in range(height)), sums, strict=True)
+        targets = zip(map(block.rows.sums, rows), sums, strict=True)
         return [(to + at * LANES, total) for to, line in targets for at, total in enumerate(line)]
 
     if block.is_first is not None and block.resumes:

@@ -71,20 +71,28 @@ def reduce_axes(x: Array, axes: tuple[int, ...], kind: str, dtype: DType) -> Arr
     for index in reversed([index for index, (is_reduced, _) in enumerate(spans) if is_reduced]):
         while extents[index] > 1:
             outer, inner = math.prod(extents[:index]), math.prod(extents[index + 1 :])
-            run = 2 * TERMS_IN_A_RUN * _ROW_LANES if inner == 1 else _ROWS_IN_A_RUN
+            lanes, run = _along_rows(extents[index], kind) if inner == 1 else (LANES, _ROWS_IN_A_RUN)
             length, extents[index] = extents[index], ceil_div(extents[index], run)
             is_last = math.prod(extents) * count == x.size
             source, values = values, empty(extents, dtype if is_last else "float32")
             jobs = outer * extents[index] * ceil_div(inner, _STRIP_COLUMNS)
             batch = max(1, _TASK_ELEMENTS // (min(length, run) * min(inner, _STRIP_COLUMNS) + LANES))
             tasks = Tasks(ceil_div(jobs, batch), source.size, 0 if inner == 1 else _STRIP_COLUMNS)
-            # Folding several registers would take a short row longer than reading it.
-            lanes = _ROW_LANES if length >= 2 * _ROW_LANES else LANES
             kernel = partial(_reduce_rows, lanes=lanes) if inner == 1 else _reduce_columns
             step, divisor = _Pass(length, inner, run, jobs, batch), count if is_last and kind == "mean" else 1
             kernel(tasks, source, values, step, float(divisor), kind=kind.replace("mean", "sum"))
     kept = [1 if axis in axes else x.shape[axis] for axis in order]
     return contiguous(values, dtype).reshape(kept).transpose([order.index(axis) for axis in range(x.ndim)])
+
+
+def _along_rows(length: int, kind: str) -> tuple[int, int]:
+    """The lanes of the running result, and how many elements one job takes in."""
+    lanes = _ROW_LANES if length >= 2 * _ROW_LANES else LANES  # folding many would take longer than a short row
+    if kind in ("max", "min"):
+        return lanes, _TASK_ELEMENTS
+    if length > 2 * TERMS_IN_A_RUN * lanes:  # which may spare a second pass
+        lanes *= 2
+    return lanes, 2 * TERMS_IN_A_RUN * lanes
 
 
 @NativeKernel

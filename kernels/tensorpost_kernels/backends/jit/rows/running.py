@@ -76,14 +76,18 @@ class Extreme:
     def __init__(self, kind: Literal["max", "min"], dtype: DType = "float32", lanes: int = LANES) -> None:
         self._better, self._worst = (larger, -math.inf) if kind == "max" else (smaller, math.inf)
         self._best = Variable(constant(self._worst, dtype, lanes))
-        self._any_nan = Variable(constant(0, "bool", lanes))
+        # As integers, the magnitudes of NaNs are above all others. A mask would be repacked at every step.
+        self._bits: DType = "int32" if dtype == "float32" else "int64"
+        self._infinity = constant(math.inf, dtype).view(self._bits)
+        self._greatest = Variable(constant(0, self._bits, lanes))
 
     def take(self, values: Value, mask: Mask = None) -> None:
         self._best.value = self._better(masked(values, mask, self._worst), self._best.value)
-        self._any_nan.value |= values.is_nan()
+        self._greatest.value = larger(abs(values).view(self._bits), self._greatest.value)
 
     def in_each_lane(self) -> Value:
-        return select(self._any_nan.value, math.nan, self._best.value)
+        return select(self._greatest.value > self._infinity, math.nan, self._best.value)
 
     def across_lanes(self) -> Value:
-        return select(any_lane(self._any_nan.value), math.nan, fold_lanes(self._best.value, self._better))
+        any_nan = any_lane(self._greatest.value > self._infinity)
+        return select(any_nan, math.nan, fold_lanes(self._best.value, self._better))
