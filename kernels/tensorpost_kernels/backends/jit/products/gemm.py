@@ -24,7 +24,7 @@ from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div, round_up
 from ..runtime.tape import suits_any_rows
 from . import few_rows, streams
 from .epilogue import PLAIN, Finish, Sink, place_for_sums, prefetch_row, store_sums
-from .microkernel import IS_NARROW, MOST_VECTORS, ROW_MULTIPLE, TILE_ROWS, Block, Rows, multiply_block
+from .microkernel import IS_NARROW, MOST_VECTORS, ROW_MULTIPLE, TILE_ROWS, Block, Rows, multiply_block, tallest_tile
 from .operands import BLOCK_TERMS, MOST_ROWS_TO_PACK_IN_TASKS, Left, Right, entry, even_part, length, panel_width
 from .panels import Corner, Reader
 
@@ -80,7 +80,7 @@ def _cut(count: int, terms: int, columns: int, layout: str, in_steps: bool, rows
         min(-(-2 * workers // strips), rows // TILE_ROWS),
     )
     band_rows, block_terms = (
-        round_up(-(-rows // bands), TILE_ROWS if width > LANES else 8),
+        round_up(-(-rows // bands), tallest_tile(width // LANES)),
         even_part(terms, BLOCK_TERMS),
     )
     # The sums, once or twice, and then either a block of a panel or two lists of rows.

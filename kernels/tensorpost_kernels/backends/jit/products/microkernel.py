@@ -109,8 +109,13 @@ def multiply_block(block: Block, vector_count: Value) -> None:
 def _tile_shapes() -> Iterator[tuple[int, int]]:
     """Vectors and rows, with the lowest first."""
     for vectors in range(1, MOST_VECTORS + 1):
-        for rows in (2, *[4] * (2 * vectors < _BUSY_SUMS), max(TILE_ROWS, _BUSY_SUMS // vectors)):
+        for rows in (2, *[4] * (2 * vectors < _BUSY_SUMS), tallest_tile(vectors)):
             yield vectors, rows
+
+
+def tallest_tile(vectors: int) -> int:
+    """Narrow processors would run out of registers for the addresses of more rows."""
+    return TILE_ROWS if IS_NARROW else max(TILE_ROWS, _BUSY_SUMS // vectors)
 
 
 def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
