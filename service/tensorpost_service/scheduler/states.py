@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorpost_tensors.buffers import owner_of
+from tensorpost_tensors.buffers import MOST_OVERSIZE, owner_of
 from tensorpost_tensors.errors import NotFound
 
 from . import handover
@@ -120,7 +120,7 @@ def _unknown(reason: str = "this state has been used, has expired, or is on anot
 
 def is_compact(tensor: Any) -> bool:
     """Whether keeping a tensor keeps little else. One that is a view of a body or of a larger result needs a copy."""
-    return isinstance(tensor, np.ndarray) and _footprint(tensor) <= 1.25 * tensor.nbytes
+    return isinstance(tensor, np.ndarray) and _footprint(tensor) <= MOST_OVERSIZE * tensor.nbytes
 
 
 def _footprint(tensor: Any) -> int:
