@@ -67,6 +67,9 @@ LARGE = [
         ((2000, 700), (700, 900)), ((100, 5000), (5000, 300)), ((2, 5000), (5000, 3000)), ((2000, 90_000), (90_000,)),
         ((700, 1, 2, 3), (900, 3, 2)), ((9, 1100, 70), (9, 70, 1)),
     ]),
+    *(("scaled_matmul", floats("float16", x=(rows, terms)) | floats(y_scale=(terms // 8, columns))
+       | floats("uint4", y=(terms, columns), y_zero_point=(terms // 8, columns)), {"y_block": [8, 1]})
+      for rows, terms, columns in [(2000, 800, 900), (1, 800_000, 1)]),
     ("fc", floats("bfloat16", input=(2000, 30, 30), w=(900, 3), bias=(3,)), {}),
     ("matmul_with_flatten", floats(x=(2000, 900), y=(900, 300, 3)), {}),
     ("matmul_with_flatten", floats(x=(2000, 900), y=(30, 30, 1)), {"y_num_col_dims": 2}),

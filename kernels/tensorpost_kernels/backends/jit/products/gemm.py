@@ -23,6 +23,7 @@ from tensorpost_kernels.runtime.machine import threads
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div, round_up
 from ..runtime.tape import suits_any_rows
 from . import few_rows, streams
+from .codes import CODES, TERMS_IN_STEP
 from .epilogue import PLAIN, Finish, Sink, place_for_sums, prefetch_row, store_sums
 from .microkernel import IS_NARROW, MOST_VECTORS, ROW_MULTIPLE, TILE_ROWS, Block, Rows, multiply_block, tallest_tile
 from .operands import BLOCK_TERMS, MOST_ROWS_TO_PACK_IN_TASKS, Left, Right, entry, even_part, length, panel_width
@@ -57,14 +58,21 @@ def multiply(left: Left, right: Right, sink: Sink, finish: Finish = PLAIN) -> No
     if layout == "rows" and rows <= few_rows.MOST_ROWS and columns > width:
         few_rows.multiply(left, right, terms, sink, finish)
         return
-    if layout == "packed" and rows <= streams.MOST_ROWS and type(left.terms) is int:
-        streams.multiply(left, right, terms, sink, finish)
+    is_packed = layout == "packed" or layout in CODES
+    has_whole_words = layout == "packed" or terms % TERMS_IN_STEP == 0
+    if is_packed and has_whole_words and rows <= streams.MOST_ROWS and type(left.terms) is int:
+        streams.multiply(left, right, layout, _block_terms(terms, layout), sink, finish)
         return
     in_steps = layout == "rows" and rows <= _SHORT_STEP < even_part(terms, BLOCK_TERMS)
     cut = partial(_cut, count, terms, columns, layout, in_steps)
     _multiply(*cut(rows), left, right, sink, layout=layout, in_steps=in_steps, finish=finish)
-    if count == 1 and layout == "packed":
+    if count == 1 and is_packed:
         suits_any_rows(rows, cut)
+
+
+def _block_terms(terms: int, layout: str) -> int:
+    block: int = round_up(even_part(terms, BLOCK_TERMS), TERMS_IN_STEP if layout in CODES else 1)
+    return block
 
 
 def _cut(count: int, terms: int, columns: int, layout: str, in_steps: bool, rows: int) -> tuple[Tasks, _Cut]:
@@ -79,12 +87,9 @@ def _cut(count: int, terms: int, columns: int, layout: str, in_steps: bool, rows
         min(-(-_TASKS_FOR_A_THREAD * workers // strips), rows // (2 * ROW_MULTIPLE)),
         min(-(-2 * workers // strips), rows // TILE_ROWS),
     )
-    band_rows, block_terms = (
-        round_up(-(-rows // bands), tallest_tile(width // LANES)),
-        even_part(terms, BLOCK_TERMS),
-    )
+    band_rows, block_terms = round_up(-(-rows // bands), tallest_tile(width // LANES)), _block_terms(terms, layout)
     # The sums, once or twice, and then either a block of a panel or two lists of rows.
-    scratch = band_rows * (_PITCH * (1 + in_steps) + 4) + block_terms * width * (packs or layout == "bytes")
+    scratch = band_rows * (_PITCH * (1 + in_steps) + 4) + block_terms * width * (layout not in ("packed", "shifted"))
     tasks = Tasks(strips * -(-rows // band_rows), count * rows * terms * columns // 4 + terms * columns, scratch)
     return tasks, _Cut(rows, terms, band_rows, block_terms, width, together * width)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tensorpost_kernels.codegen.casts import cast
-from tensorpost_kernels.codegen.ir import Value, constant, smaller, unravel, when
+from tensorpost_kernels.codegen.ir import Value, constant, when
 from tensorpost_kernels.codegen.vectors import LANES, Pointer, vectors
 from tensorpost_kernels.operators.integer_products import matmul_integer
 from tensorpost_tensors.dtypes import Array
@@ -16,9 +16,10 @@ from ..rows.running import Rows, cut_rows, rows_of
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task
 from ..runtime.tape import derived, empty
+from .codes import pack_words
 from .epilogue import Epilogue
 from .matmul import declines, multiply_stacks, packing, product_scratch
-from .operands import Right, Steps, pack
+from .operands import Right, Steps
 
 DTYPES = ("int8", "uint8", "int32")
 
@@ -45,21 +46,8 @@ def _centre(task: Task, rows: Rows, codes: Pointer, zeros: Pointer | None, step:
 
 def pack_bytes(matrices: Array) -> Array:
     """As `pack`, with each two terms of a column in one 16-bit element, which is signed if they are."""
-    count, terms, columns = matrices.shape
-    pairs = empty((count, (terms + 1) // 2, columns), "int16" if matrices.dtype.kind == "i" else "uint16")
-    _pair(*cut_rows(pairs.shape, 2), contiguous(matrices), terms, pairs)
-    return pack(pairs)
-
-
-@NativeKernel
-def _pair(task: Task, rows: Rows, matrices: Pointer, terms: Value, pairs: Pointer) -> None:
-    """An odd last term is taken twice. Its partner in the left operand is 0."""
-    for row, start in rows_of(task, rows):
-        matrix, pair = unravel(row, [(terms + 1) // 2])
-        lines = [matrices + (matrix * terms + smaller(2 * pair + half, terms - 1)) * rows.length for half in (0, 1)]
-        for column, mask in vectors(0, rows.length, 2 * LANES):
-            low, high = (cast(line.load(column, mask, 2 * LANES), pairs.dtype) for line in lines)
-            pairs.store(start + column, (low & 0xFF) | (high << 8), mask)
+    # An odd last term is taken twice. Its partner in the left operand is 0.
+    return pack_words(matrices, "int16" if matrices.dtype.kind == "i" else "uint16")
 
 
 def right_of(panels: Array, columns: int, zero_points: Array | None) -> Right:

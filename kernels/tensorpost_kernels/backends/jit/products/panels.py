@@ -9,6 +9,7 @@ from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES, Pointer, copy_
 from tensorpost_tensors.dtypes import NUMPY
 
 from ..runtime.launch import ceil_div
+from .codes import CODES, scaled_terms
 from .microkernel import IS_NARROW, TILE_ROWS, Panel
 from .operands import Right
 
@@ -52,6 +53,12 @@ class Reader(NamedTuple):
             pack_columns(spare, width, data + (here.column * pitch + here.k), pitch, terms, columns)
             ahead = data + (following.column * pitch + following.k)
             return Panel(spare, width, lambda tile: Panel(ahead + smaller(tile, width - 1) * pitch, 1, every=4))
+        if layout in CODES:
+            for column in loop(0, columns, LANES):
+                places = [(here.column // width, column)]
+                for k, [vector] in scaled_terms(self.right, layout, self.terms, width, places, (here.k, terms)):
+                    spare.store((k - here.k) * width + column, vector)
+            return Panel(spare, width)
         packed, ahead = (data + (column * self.terms + k * width) for k, column in (here, following))
         # The next block may be as far away as main memory. It is asked for in order and evenly, as that comes fastest.
         step = smaller(ceil_div(width * NUMPY[data.dtype].itemsize, ceil_div(rows + 1, TILE_ROWS)), _LINE_BYTES)
