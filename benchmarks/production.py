@@ -1,28 +1,27 @@
 """Real models behind a server: python -m benchmarks.production [--write] [SCENARIO ...]
 
 It measures batching, bursts, state and the memory budget. It needs Linux and the `peers` and `models` extras, and
-downloads two models. The exit status is 1 if a promise does not hold.
+downloads two models and Triton. The exit status is 1 if a promise does not hold.
 """
 
 import asyncio
+import contextlib
 import itertools
-import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import platformdirs
 from huggingface_hub import hf_hub_download
 
 import tensorpost_kernels
-from benchmarks import KEEP_FREED_MEMORY
 from benchmarks.load import BUDGET, Finding, growth, main, outcome, timed, together
 from benchmarks.wire import MIB
-from benchmarks.wire_servers import _running, tensorpost_server
+from benchmarks.wire_servers import TRITON_VENV, Server, tensorpost_server, triton_server
 from examples.export_decoder import export
 from tensorpost import AsyncClient, Client, ProgramBuilder
 from tensorpost_tensors.dtypes import Array
@@ -58,39 +57,62 @@ class Round(NamedTuple):
     differing: int
 
 
-def crowd(url: str, name: str, inputs: Sequence[Inputs], alone: Sequence[Array], seconds: float) -> Round:
+Embedder = AsyncIterator[Callable[[Inputs], Awaitable[Array]]]
+
+
+@contextlib.asynccontextmanager
+async def by_tensorpost(server: Server, name: str) -> Embedder:
+    async def embed(sentence: Inputs) -> Array:
+        return np.asarray((await client.run_program(name, sentence))[OUTPUT])
+
+    async with AsyncClient(server.url, retries=0, timeout=60) as client:
+        yield embed
+
+
+@contextlib.asynccontextmanager
+async def by_triton(server: Server) -> Embedder:
+    from tritonclient.http.aio import InferenceServerClient, InferInput
+
+    async def embed(sentence: Inputs) -> Array:
+        inputs = [InferInput(name, ids.shape, "INT64").set_data_from_numpy(ids) for name, ids in sentence.items()]
+        return np.asarray((await client.infer("minilm", inputs)).as_numpy(OUTPUT))
+
+    async with InferenceServerClient(f"127.0.0.1:{server.port}") as client:
+        yield embed
+
+
+def crowd(connect: Callable[[], Any], inputs: Sequence[Inputs], alone: Sequence[Array], seconds: float) -> Round:
     """Each caller sends its next sentence as soon as it has its reply."""
     turns, latencies, differing = itertools.cycle(range(len(inputs))), list[float](), list[bool]()
 
-    async def caller(client: AsyncClient, end: float) -> None:
+    async def caller(embed: Callable[[Inputs], Awaitable[Array]], end: float) -> None:
         while (start := time.perf_counter()) < end:
             index = next(turns)
-            result = (await client.run_program(name, inputs[index]))[OUTPUT]
+            result = await embed(inputs[index])
             latencies.append(time.perf_counter() - start)
             differing.append(result.tobytes() != alone[index].tobytes())
 
     async def callers() -> None:
-        async with AsyncClient(url, retries=0, timeout=60) as client:
-            await asyncio.gather(*(caller(client, time.perf_counter() + seconds) for _ in range(CALLERS)))
+        async with connect() as embed:
+            await asyncio.gather(*(caller(embed, time.perf_counter() + seconds) for _ in range(CALLERS)))
 
     elapsed = timed(lambda: asyncio.run(callers()))
     return Round(len(latencies) / elapsed, 1000 * float(np.percentile(latencies, 99)), sum(differing))
 
 
 def _batching(load: str, lengths: Sequence[int], least_gain: float) -> Iterator[Finding]:
-    peer_command = [sys.executable, "-m", "benchmarks.peer_fastapi", minilm(), "{port}"]
     with (
         tensorpost_server("--log-level", "warning") as server,
-        _running(peer_command, None, KEEP_FREED_MEMORY) as peer,
+        triton_server(TRITON_VENV, "minilm", {"MODEL_FILE": str(minilm())}) as peer,
         Client(server.url) as client,
     ):
         client.put_program("plain", minilm())
         client.put_program("batched", minilm(), batch="batch_size")
         inputs = sentences(lengths)
         alone = [client.run_program("plain", each)[OUTPUT] for each in inputs]
-        urls = {"batched": server.url, "plain": server.url, "peer": peer.url}
-        first = [crowd(url, name, inputs, alone, 3 if name == "batched" else 1) for name, url in urls.items()]
-        rounds = [[crowd(url, name, inputs, alone, 1.5) for name, url in urls.items()] for _ in range(ROUNDS)]
+        ways = [partial(by_tensorpost, server, name) for name in ("batched", "plain")] + [partial(by_triton, peer)]
+        first = [crowd(way, inputs, alone, seconds) for way, seconds in zip(ways, (3, 1, 1), strict=True)]
+        rounds = [[crowd(way, inputs, alone, 1.5) for way in ways] for _ in range(ROUNDS)]
     batched, plain, theirs = (Round(*row) for row in np.mean(rounds, axis=0))
     differing = sum(each[0].differing for each in (first, *rounds))  # the first plans each size, and is not timed
     figures = [f"{each.rate:.0f} calls a second, p99 {each.p99_ms:.0f} ms" for each in (batched, plain, theirs)]
@@ -100,7 +122,7 @@ def _batching(load: str, lengths: Sequence[int], least_gain: float) -> Iterator[
     )
     yield Finding(f"{CALLERS} callers, {load}, with batching", measured, gain >= least_gain and not differing)
     yield Finding("the same without batching", figures[1], True)
-    yield Finding("the same on ONNX Runtime behind FastAPI", figures[2], True)
+    yield Finding("the same on ONNX Runtime behind Triton, with batching", figures[2], True)
 
 
 def batching() -> Iterator[Finding]:

@@ -96,7 +96,7 @@ def race(triton_venv: Path) -> Times:
     """Median milliseconds by contestant and size. Each has its own client process, and idle servers are stopped."""
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     with contextlib.ExitStack() as stack:
-        starts = {OURS: tensorpost_server(), TRITON: triton_server(triton_venv), TCP: tcp_server()}
+        starts = {OURS: tensorpost_server(), TRITON: triton_server(triton_venv, "add"), TCP: tcp_server()}
         servers = {name: stack.enter_context(start) for name, start in starts.items()}
         clients = {}
         for name, server in servers.items():

@@ -24,20 +24,8 @@ from tensorpost_tensors.loopback import tune
 
 TRITON_VENV = platformdirs.user_cache_path("tensorpost") / "triton-venv"
 
-_TRITON_CONFIG = """backend: "python"
-input [{name: "x" data_type: TYPE_FP32 dims: [-1]}, {name: "y" data_type: TYPE_FP32 dims: [-1]}]
-output [{name: "out" data_type: TYPE_FP32 dims: [-1]}]
-instance_group [{kind: KIND_CPU}]
-"""
-_TRITON_MODEL = """import triton_python_backend_utils as backend
-
-class TritonPythonModel:
-    def execute(self, requests):
-        return [self.add(*(tensor.as_numpy() for tensor in request.inputs())) for request in requests]
-
-    def add(self, x, y):
-        return backend.InferenceResponse([backend.Tensor("out", x + y)])
-"""
+_TRITON_MODELS = Path(__file__).with_name("triton_models")
+_TRITON_PACKAGES = ["nvidia-pytriton==0.7.0", "numpy<2", "onnxruntime"]
 
 
 @dataclass
@@ -110,26 +98,27 @@ def tensorpost_server(*flags: str, setup: str = "") -> Iterator[Server]:
 
 
 @contextlib.contextmanager
-def triton_server(venv: Path) -> Iterator[Server]:
-    """Triton from NVIDIA's wheel, with `add` as a Python model. It needs NumPy 1, and so a venv of its own."""
+def triton_server(venv: Path, model: str, env: Mapping[str, str] = {}) -> Iterator[Server]:
+    """Triton from NVIDIA's wheel, with one model of `triton_models`. It needs NumPy 1, and so a venv of its own."""
     version = sysconfig.get_python_version()
     home = venv / f"lib/python{version}/site-packages/pytriton/tritonserver"
     if not home.exists():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-        subprocess.run([venv / "bin" / "pip", "install", "nvidia-pytriton==0.7.0", "numpy<2"], check=True)
+    subprocess.run([venv / "bin" / "pip", "install", "--quiet", *_TRITON_PACKAGES], check=True)
     shutil.copy(home / "python_backend_stubs" / version / "triton_python_backend_stub", home / "backends" / "python")
     with tempfile.TemporaryDirectory() as models:
-        Path(models, "add", "1").mkdir(parents=True)
-        Path(models, "add", "config.pbtxt").write_text(_TRITON_CONFIG)
-        Path(models, "add", "1", "model.py").write_text(_TRITON_MODEL)
+        Path(models, model, "1").mkdir(parents=True)
+        shutil.copy(_TRITON_MODELS / f"{model}.pbtxt", Path(models, model, "config.pbtxt"))
+        shutil.copy(_TRITON_MODELS / f"{model}.py", Path(models, model, "1", "model.py"))
         command = [
             home / "bin" / "tritonserver",
             f"--model-repository={models}",
             f"--backend-directory={home}/backends",
         ]
         options = "--http-address=127.0.0.1 --http-port={port} --allow-grpc=false --allow-metrics=false"
-        env = {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"), "PATH": f"{venv}/bin:{os.defpath}"}
-        with _running([*command, *options.split()], "/v2/models/add/ready", env | KEEP_FREED_MEMORY) as server:
+        paths = {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"), "PATH": f"{venv}/bin:{os.defpath}"}
+        variables = {**env, **paths, **KEEP_FREED_MEMORY}
+        with _running([*command, *options.split()], f"/v2/models/{model}/ready", variables) as server:
             yield server
 
 
