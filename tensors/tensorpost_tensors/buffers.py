@@ -18,9 +18,6 @@ _MOST_IDLE_BLOCKS = 64
 _ITEM_ALIGNMENT = 8
 _SMALLEST_MOVED_BYTES = 16 * 1024
 
-MOST_OVERSIZE = 1.5
-"""How many times as large as its array a block may be."""
-
 max_idle_bytes = 256 * 1024 * 1024
 """How much freed memory is kept. A server lowers it to fit its budget."""
 

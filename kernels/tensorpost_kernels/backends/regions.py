@@ -80,6 +80,8 @@ class Outline:
     """The constants that it reads. Their values are there from `Executable.warm` on."""
     constants: Constants = field(default_factory=Constants)
     notes: dict[Hashable, Any] = field(default_factory=dict)
+    growing: Collection[str] = ()
+    """Results that the next run may append to. They need not be in C order, and nobody will write to them."""
 
     def note(self, make: Callable[["Outline"], T]) -> T:
         """What `make` makes of this outline, which is made once."""

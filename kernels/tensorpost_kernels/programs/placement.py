@@ -75,6 +75,7 @@ class Arrangement:
         gives: Collection[str],
         fixed: Container[str],
         constants: Constants,
+        growing: Collection[str] = (),
     ) -> None:
         # A node need not run if only its shape is read, or if its readers are in a branch that is not taken.
         needed, running = set(gives), []
@@ -99,6 +100,7 @@ class Arrangement:
                 gives=[name for name in written if last_reader.get(name, -1) > places[-1]],
                 fixed=[name for name in read if name in fixed],
                 constants=constants,
+                growing=growing,
             )
             self.parts.append(Part(seat, outline, picker(places)))
         self.lifetimes = Lifetimes([(part.outline.takes, part.outline.gives) for part in self.parts], gives)

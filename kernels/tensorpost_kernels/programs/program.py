@@ -1,7 +1,7 @@
 """A program that is ready to run, with what it remembers between runs."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from tensorpost_tensors.cached import cached
@@ -20,7 +20,7 @@ from .graph import Graph
 from .inputs import read_inputs
 from .nodes import Node, needed_nodes
 from .profile import Profile, phase
-from .routes import Routes
+from .routes import Aim, Routes
 from .runs import LEAST_SCHEDULE_BYTES, Run, Schedules
 from .schedule import Values
 from .walking import walk
@@ -80,15 +80,25 @@ class Program:
         return read_inputs(self.graph, inputs)
 
     def prepare(
-        self, inputs: object, backend: object = "auto", outputs: object = None, profile: Profile | None = None
+        self,
+        inputs: object,
+        backend: object = "auto",
+        outputs: object = None,
+        profile: Profile | None = None,
+        growing: Collection[str] = (),
     ) -> Job[Values]:
-        """Check and cost a run. No node runs before all those of its stage have been checked with the real sizes."""
-        with phase(profile, "planning"):
-            return self._start(inputs, backend, outputs, profile).job(self._routes)
+        """Check and cost a run. No node runs before all those of its stage have been checked with the real sizes.
 
-    def planned(self, inputs: object, backend: object = "auto", outputs: object = None) -> Job[Values] | None:
+        The outputs in `growing` may have any strides, and must not be changed. A later run can append to them in place.
+        """
+        with phase(profile, "planning"):
+            return self._start(inputs, self._aim(backend, outputs, growing), profile).job(self._routes)
+
+    def planned(
+        self, inputs: object, backend: object = "auto", outputs: object = None, growing: Collection[str] = ()
+    ) -> Job[Values] | None:
         """As `prepare`, if that has nothing to plan and so takes no time."""
-        if route := self._routes.find(read_backend(backend), self._wanted(outputs)):
+        if route := self._routes.find(self._aim(backend, outputs, growing)):
             tensors, sizes = route.read(inputs)
             if route.stages[0].has_run and (known := self._schedules.known(route.stages[0], tensors, sizes)):
                 return Run(route, self._schedules, tensors, sizes, planned=known).job(self._routes)
@@ -96,10 +106,13 @@ class Program:
 
     def run(self, inputs: object, backend: object = "auto", outputs: object = None) -> Values:
         """As `prepare` and then its job, without working out the cost."""
-        return self._start(inputs, backend, outputs).finish()
+        return self._start(inputs, self._aim(backend, outputs)).finish()
 
-    def _start(self, inputs: object, backend: object, outputs: object, profile: Profile | None = None) -> Run:
-        route = self._routes.get(read_backend(backend), self._wanted(outputs))
+    def _aim(self, backend: object, outputs: object, growing: Collection[str] = ()) -> Aim:
+        return Aim(read_backend(backend), self._wanted(outputs), frozenset(growing))
+
+    def _start(self, inputs: object, aim: Aim, profile: Profile | None = None) -> Run:
+        route = self._routes.get(aim)
         return Run(route, self._schedules, *route.read(inputs), profile)
 
     def walk(self, inputs: object, values: Values, outputs: object = None) -> Iterator[tuple[Node, Call]]:
@@ -107,7 +120,7 @@ class Program:
 
         `values` gets the inputs and constants that it lacks. The caller puts each node's results there, in any width.
         """
-        tensors, sizes = self._routes.get("numpy", wanted := self._wanted(outputs)).read(inputs)
+        tensors, sizes = self._routes.get(Aim("numpy", wanted := self._wanted(outputs))).read(inputs)
         nodes, needed = needed_nodes(self.graph.nodes, wanted)
         given = {name: tensor for name, tensor in (self.graph.constants | tensors).items() if name in needed}
         for name in given.keys() - values.keys():

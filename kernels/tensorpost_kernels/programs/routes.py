@@ -24,12 +24,19 @@ from .timing import time_nodes
 _KEPT_ROUTES = 16
 
 
+class Aim(NamedTuple):
+    """What a run asks for. Of the `wanted` outputs, those that are `growing` come back as inputs of the next run."""
+
+    backend: str
+    wanted: tuple[str, ...]
+    growing: frozenset[str] = frozenset()
+
+
 class Route(NamedTuple):
     """Its stages, and the inputs and sizes that they need."""
 
     graph: Graph
-    wanted: tuple[str, ...]
-    backend: str
+    aim: Aim
     stages: list[Stage]
     folding: Folding
     placeholders: list[str]
@@ -85,7 +92,7 @@ class Routes:
 
     @cached
     def sketch(self) -> Sketch:
-        stages = self.get("auto", tuple(self._graph.outputs)).stages
+        stages = self.get(Aim("auto", tuple(self._graph.outputs))).stages
         folded = Folding(self._graph, self._fixed_nodes, "auto").stage([n for s in stages for n in s.reads_fixed])
         plan, packed = [], 0
         for stage in (folded, *stages):
@@ -95,18 +102,18 @@ class Routes:
                 packed += executable.weights_bytes
         return Sketch(plan, packed)
 
-    def find(self, backend: str, wanted: tuple[str, ...]) -> Route | None:
-        return self._known.find((era(), backend, wanted))
+    def find(self, aim: Aim) -> Route | None:
+        return self._known.find((era(), aim))
 
-    def get(self, backend: str, wanted: tuple[str, ...]) -> Route:
-        if route := self.find(backend, wanted):
+    def get(self, aim: Aim) -> Route:
+        if route := self.find(aim):
             return route
         with self._making:
-            return self._known.get((era(), backend, wanted), lambda: self._make(backend, wanted))
+            return self._known.get((era(), aim), lambda: self._make(aim))
 
-    def _make(self, backend: str, wanted: tuple[str, ...]) -> Route:
+    def _make(self, aim: Aim) -> Route:
         checkpoint()
-        graph = self._graph
+        graph, (backend, wanted, growing) = self._graph, aim
         if backend not in self._foldings:
             self._foldings[backend] = Folding(graph, self._fixed_nodes, backend)
         folding, (nodes, needed) = self._foldings[backend], needed_nodes(self._varying_nodes, wanted)
@@ -119,9 +126,18 @@ class Routes:
             members, early = by_stage[number], self.timing.early
             written = {name for node in members for name in node.writes}
             gives = [name for name in later if name in written or not stages]
-            stage = Stage(graph, members, gives, backend, early=early, fixed=self._fixed, constants=folding.constants)
+            stage = Stage(
+                graph,
+                members,
+                gives,
+                backend,
+                early=early,
+                fixed=self._fixed,
+                constants=folding.constants,
+                growing=growing,
+            )
             stages.insert(0, stage)
             later = list(dict.fromkeys([*later, *stage.takes]))
         placeholders = [name for name in graph.placeholders if name in needed]
         dimensions = {name: node for node in reversed(nodes) for name in node.dimensions}
-        return Route(graph, wanted, backend, stages, folding, placeholders, dimensions)
+        return Route(graph, aim, stages, folding, placeholders, dimensions)

@@ -68,8 +68,8 @@ class Run:
         route = self._route
         self._number, self._stage, self._is_last = number, route.stages[number], number == len(route.stages) - 1
         self._key, self._schedule = planned or self._schedules.plan(self._stage, self._values, self._sizes)
-        if self._is_last and len(self._schedule.outputs) < len(route.wanted):
-            name = quote(min(set(route.wanted) - self._schedule.outputs.keys()))
+        if self._is_last and len(self._schedule.outputs) < len(route.aim.wanted):
+            name = quote(min(set(route.aim.wanted) - self._schedule.outputs.keys()))
             raise InvalidRequest(f"no node writes {name} in this run: each has a `when` that is false.", "outputs")
         self._fold = None if self._stage.has_run else route.folding.prepare(self._stage.reads_fixed)
 
@@ -94,9 +94,9 @@ class Run:
             with phase(self._profile, "planning"):
                 return self.job(routes)
 
-        outputs = {name: spec for name, spec in schedule.outputs.items() if self._is_last or name in route.wanted}
+        outputs = {name: spec for name, spec in schedule.outputs.items() if self._is_last or name in route.aim.wanted}
         is_instant = self._is_last and not self._fold and schedule.is_instant
-        return Job(watched(run), cost, route.backend, outputs, is_instant, self._is_last)
+        return Job(watched(run), cost, route.aim.backend, outputs, is_instant, self._is_last)
 
     def _advance(self) -> Values | None:
         """Run the next stage. Give the outputs if it is the last, and else plan the one after it."""
@@ -110,7 +110,8 @@ class Run:
         if is_new:  # it has recorded its kernels, and weighs more
             self._schedules.put(self._key, schedule, _weight(schedule))
         if self._is_last:
-            return {name: _in_c_order(results[name]) for name in self._route.wanted}
+            _, wanted, growing = self._route.aim
+            return {name: results[name] if name in growing else _in_c_order(results[name]) for name in wanted}
         self._values = self._values | results
         with phase(self._profile, "planning"):
             self._plan(self._number + 1)

@@ -43,9 +43,11 @@ class Stage:
         early: Collection[Node] = (),
         fixed: Collection[str] = (),
         constants: Constants | None = None,
+        growing: Collection[str] = (),
     ) -> None:
         self._graph, self._originals, self._backend, self._early = graph, nodes, backend, early
         self._fixed, self._constants, self.gives = fixed, constants or Constants(), list(gives)
+        self._growing = growing
         read = {*gives, *(name for node in nodes for name in node.needs)}
         self.nodes = [_without_unread_outputs(node, read) for node in nodes]
         outside = dict.fromkeys(_read_from_outside(self.nodes, gives))
@@ -111,7 +113,9 @@ class Stage:
 
         arrangement = self._arrangements.get(
             tuple(map(attrgetter("placing_token"), bound)),
-            lambda: Arrangement(self.nodes, [each.placing for each in bound], self.gives, self._fixed, self._constants),
+            lambda: Arrangement(
+                self.nodes, [each.placing for each in bound], self.gives, self._fixed, self._constants, self._growing
+            ),
         )
         calls = list(map(attrgetter("call"), bound))
 

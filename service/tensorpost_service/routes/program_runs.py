@@ -1,7 +1,7 @@
 """A program's way through the server, under /v1 and /v2 alike: made ready, planned, and run alone or in a batch."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -64,6 +64,7 @@ class Run:
     outputs: object = None
     profile: Profile | None = None
     check: Callable[[Values], None] = lambda specs: None
+    growing: Collection[str] = ()
 
 
 async def run_program(exchange: Exchange, ready: ReadyProgram, run: Run) -> Values:
@@ -86,11 +87,11 @@ async def _run(exchange: Exchange, ready: ReadyProgram, run: Run) -> Values:
         tensors, sizes = await exchange.check(partial(ready.program.read_inputs, tensors))
     job = None
     if not run.profile and len(ready.program.graph.placeholders) <= _FEW_INPUTS:
-        job = ready.program.planned(tensors, run.backend, run.outputs)
+        job = ready.program.planned(tensors, run.backend, run.outputs, run.growing)
         programs.plan_lookups["hit" if job else "miss"] += 1
     if job is None:
         async with exchange.passing(ready.planners):
-            job = await exchange.plan(partial(prepare, tensors), nodes=ready.nodes)
+            job = await exchange.plan(partial(prepare, tensors, growing=run.growing), nodes=ready.nodes)
     if job.is_whole:
         run.check(job.outputs)
     if ready.batch and sizes.get(ready.batch) and not run.profile and _may_join(job):

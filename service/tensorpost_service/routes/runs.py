@@ -81,7 +81,8 @@ async def _answer(exchange: Exchange, ready: ReadyProgram, request: Mapping[str,
         if twice := carried.keys() & as_map(inputs, "inputs").keys():
             detail = "the state holds this input already. Leave it out, or leave out the state to start again."
             raise InvalidRequest(detail, subfield("inputs", min(twice)), code="repeated_name")
-        run = Run({**as_map(inputs, "inputs"), **carried}, request.get("backend"), outputs, profile, check)
+        tensors, growing = {**as_map(inputs, "inputs"), **carried}, carry.keys() - targets.keys()
+        run = Run(tensors, request.get("backend"), outputs, profile, check, growing)
         results = await run_program(exchange, ready, run)
         kept = {placeholder: results[output] for output, placeholder in carry.items()}
         if not all(map(is_compact, kept.values())):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorpost_tensors.buffers import MOST_OVERSIZE, owner_of
+from tensorpost_tensors.buffers import owner_of
 from tensorpost_tensors.errors import NotFound
 
 from . import handover
@@ -23,6 +23,7 @@ Values = dict[str, Any]
 _TOKEN = re.compile(r"(?P<worker>[0-9a-f]{16})[0-9a-f]{32}")
 _STATE_BYTES = 2048
 _TENSOR_BYTES = 512
+_MOST_OVERSIZE = 1.7  # a pooled block may be half as large again as its array, and that has an eighth of room to grow
 
 
 class _State(Resident):
@@ -120,7 +121,7 @@ def _unknown(reason: str = "this state has been used, has expired, or is on anot
 
 def is_compact(tensor: Any) -> bool:
     """Whether keeping a tensor keeps little else. One that is a view of a body or of a larger result needs a copy."""
-    return isinstance(tensor, np.ndarray) and _footprint(tensor) <= MOST_OVERSIZE * tensor.nbytes
+    return isinstance(tensor, np.ndarray) and _footprint(tensor) <= _MOST_OVERSIZE * tensor.nbytes
 
 
 def _footprint(tensor: Any) -> int:

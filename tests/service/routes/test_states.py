@@ -124,3 +124,20 @@ def test_a_state_expires(start_server):
         token = start(http)
         wait_for(lambda: metric(http, "states_ended_total", reason="expired") == 1)
         problem(step(http, token), 404, "unknown_state")
+
+
+def test_a_cache_that_grows_in_place_survives_faults_other_workers_and_the_store(pair):
+    first, second = pair.workers.values()
+    program = {
+        "placeholders": {"x": floats(2, "new", 40), "past": floats(2, "old", 40)},
+        "nodes": [node("concat", "present", x=["past", "x"]) | {"attrs": {"axis": 1}}],
+        "outputs": ["present"],
+    }
+    put(first, "cache", program)
+    whole = np.arange(2 * 530 * 40, dtype=np.float32).reshape(2, -1, 40)
+    token = answer(run(first, "cache", inputs={"x": whole[:, :512], "past": whole[:, :0]}, carry=CARRY))["state"]
+    for at in range(512, 529):
+        http, stored = (first, second)[at // 4 % 2], {"present": "cache.copy"} if at == 518 else None
+        problem(step(http, token, whole[:, at : at + 1, :3], "cache"), 422)
+        token = answer(step(http, token, whole[:, at : at + 1], "cache", store=stored))["state"]
+    np.testing.assert_array_equal(output(step(first, token, whole[:, 529:], "cache", carry=None), "present"), whole)

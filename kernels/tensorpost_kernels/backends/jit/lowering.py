@@ -13,13 +13,14 @@ from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_kernels.runtime.locks import Lock
 from tensorpost_kernels.runtime.repeats import Repeats, token
 from tensorpost_tensors.cached import cached
-from tensorpost_tensors.dims import Spec, sizes
+from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import NUMPY, Array
 
 from ..regions import Buffers, Lap, Outline, Region
 from .backend import JIT
 from .fusing import Fused, SizedGroup
 from .groups import BUILDERS
+from .growing import Room, growths_in
 from .runtime.copying import contiguous
 from .runtime.replay import Flow, Replay, Splice
 from .runtime.stand_ins import Layout
@@ -36,14 +37,17 @@ class _Recording:
         store, names = outline.constants, outline.fixed
         written = [name for step in fused.steps for name in step.gives]
         numbers = {name: number for number, name in enumerate([*outline.takes, *outline.fixed, *written])}
-        # Last come steps that put each result in C order.
-        reads = [[numbers[name] for name in step.takes] for step in fused.steps] + [[numbers[n]] for n in fused.gives]
+        self.growths = growths_in(region)
+        in_rooms = {growth.gives for growth in self.growths}
+        self.gives = [name for name in fused.gives if name not in in_rooms]
+        # Last come steps that put each of those in C order.
+        reads = [[numbers[name] for name in step.takes] for step in fused.steps] + [[numbers[n]] for n in self.gives]
         constants = [store.derive(name, "in C order", contiguous) for name in names]
 
         def derive(place: int, derivation: Derivation) -> Array:
             return store.derive(names[place], derivation, lambda _: derivation(constants[place]))
 
-        gives = range(len(numbers), len(numbers) + len(fused.gives))
+        gives = range(len(numbers), len(numbers) + len(self.gives))
         self._flow = Flow(reads, gives, len(outline.takes), constants, derive)
         steps = [[at, *(len(reads) + value for value in each)] for at, each in enumerate(reads)]
         self._repeats: Repeats[Tape] = Repeats(steps, _record)
@@ -58,8 +62,12 @@ class _Recording:
         ]
         self._splices: BoundedCache[Splice] = BoundedCache(_KEPT_VARIANTS)
 
-    def replay(self, kernels: Sequence[SizedGroup], takes: Sequence[Spec]) -> Replay:
-        inputs = [Layout.whole(sizes(spec.shape), NUMPY[spec.dtype]) for spec in takes]
+    def replay(self, kernels: Sequence[SizedGroup], region: Region) -> Replay:
+        layouts = {growth.takes: Room.of(region.calls[growth.place]).layout for growth in self.growths}
+        inputs = [
+            layouts.get(name) or Layout.whole(sizes(spec.shape), NUMPY[spec.dtype])
+            for name, spec in zip(region.outline.takes, region.takes, strict=True)
+        ]
         count = len(self._flow.gives)
         tapes: list[Tape] = []
         known = self._repeats.run([*kernels, *[None] * count, *inputs, *self._constants], tapes)
@@ -151,17 +159,19 @@ class Lowered:
         with variant.lock:  # so that runs which come together record once
             if self._replay is None:
                 variant.recording = variant.recording or _Recording(self._fused, self._region)
-                self._replay = variant.recording.replay(self._kernels, self._region.takes)
+                self._replay = variant.recording.replay(self._kernels, self._region)
                 del self._kernels  # what a size keeps, the garbage collector has to walk
 
     def run(self, inputs: Buffers, lap: Lap | None = None) -> Buffers:
-        assert self._replay
-        (outline, calls, _), last = self._region, len(self.groups) - 1
+        (outline, calls, _), recording, last = self._region, self._variant.recording, len(self.groups) - 1
+        assert self._replay and recording
+        rooms = {growth: Room.of(calls[growth.place]) for growth in recording.growths}
+        blocks = {growth.takes: room.around(inputs[growth.takes]) for growth, room in rooms.items()}
+        arrays = [blocks[name] if name in blocks else contiguous(inputs[name]) for name in outline.takes]
         # The steps that put results in C order count as part of the last group.
-        results = self._replay(
-            [contiguous(inputs[name]) for name in outline.takes], lap and (lambda step: lap(min(step, last)))
-        )
-        values = dict(zip(self._fused.gives, results, strict=True))
+        results = self._replay(arrays, lap and (lambda step: lap(min(step, last))))
+        values = dict(zip(recording.gives, results, strict=True))
+        values |= {growth.gives: room.result(blocks[growth.takes]) for growth, room in rooms.items()}
         for place, port, name in self._fused.checks:
             with at_node(outline.nodes[place].index, outline.nodes[place].name):
                 BUILDERS[calls[place].operator].checks[port](calls[place], values[name])

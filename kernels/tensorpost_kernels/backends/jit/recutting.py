@@ -38,7 +38,7 @@ def rows_in(calls: Sequence[Call], layouts: Sequence[Layout]) -> Rows | None:
         dtype, own, strides, offset, _, role = layout
         if role == "varying" and strides is None and own[:rank] == leading:
             key += dtype, offset, own[rank:]
-        elif role != "varying" or math.prod(own[: len(own) - row_rank]) == 1:
+        elif role.endswith("constant") or math.prod(own[: len(own) - row_rank]) == 1:
             key.append(layout)
         else:
             return None

@@ -17,7 +17,7 @@ from tensorpost_tensors.dtypes import Array
 from ..backend import is_empty, too_small
 from ..groups import call_kernel
 from ..runtime.copying import contiguous, copy
-from ..runtime.stand_ins import Layout, stand_in
+from ..runtime.stand_ins import Layout, grown, stand_in
 from .ordering import empty_in_order, memory_order
 
 _RESHAPES = ["reshape", "squeeze", "flatten"]
@@ -61,10 +61,13 @@ def _build_view(call: Call, inputs: Mapping[str, Array]) -> dict[str, Any]:
 
 @call_kernel(OPERATORS["concat"], **_OPTIONS)
 def _build_concat(call: Call, inputs: Mapping[str, list[Array]]) -> dict[str, Array]:
-    spec = call.outputs["out"]
-    out = empty_in_order(spec.shape, spec.dtype, memory_order(inputs["x"], spec.ndim))
-    start, axis = 0, call.attrs["axis"] % spec.ndim
-    for part in inputs["x"]:
+    spec, parts, start = call.outputs["out"], inputs["x"], 0
+    axis = call.attrs["axis"] % spec.ndim
+    if (out := grown(parts[0], spec.shape)) is None:
+        out = empty_in_order(spec.shape, spec.dtype, memory_order(parts, spec.ndim))
+    else:
+        start, parts = parts[0].shape[axis], parts[1:]
+    for part in parts:
         copy(out[*(slice(None),) * axis, start : start + part.shape[axis]], part)
         start += part.shape[axis]
     return {"out": out}

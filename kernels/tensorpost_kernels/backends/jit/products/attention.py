@@ -194,8 +194,7 @@ def _attend(
         if results[0] is not None:
             lines.append((results[0].at(*cut.place(item, group, row)), value_size))
         for start, count in lines:
-            for at in loop(0, count, CACHE_LINE):
-                start.prefetch(at)
+            _prefetch(start, count)
 
     for row in loop(row_count):
         copy_rows(queries + row * head_size, 0, query.at(*cut.place(item, group, top + row)), 0, 1, head_size)
@@ -206,6 +205,10 @@ def _attend(
         key_rows, value_rows = key.at(item, group, block), value.at(item, group, block)
         for first, columns in pieces(0, count, _WIDTH):
             pack_columns(keys + first * head_size, _WIDTH, key_rows + first * key.token, key.token, head_size, columns)
+            with when(cut.rows <= _FEW_ROWS):  # then a long cache comes from main memory, and is read only once
+                for ahead in loop(first, first + columns):
+                    _prefetch(value_rows + ahead * value.token, value_size)
+                    _prefetch(key_rows + (ahead + _KEYS) * key.token, head_size)
         for first, columns in pieces(0, value_size, _WIDTH):
             pack_rows(values + first * _KEYS, _WIDTH, value_rows + first, value.token, count, columns)
         for upper, height in pieces(0, row_count, ROW_MULTIPLE):
@@ -229,6 +232,11 @@ def _attend(
     if shares is None:
         for row in loop(row_count):
             _finish(Share(merged + row * pitch, value_size), results, cut.place(item, group, top + row))
+
+
+def _prefetch(start: Pointer, count: Value) -> None:
+    for at in loop(0, count, CACHE_LINE):
+        start.prefetch(at)
 
 
 class _Matrix(NamedTuple):

@@ -14,7 +14,8 @@ from .pool import address_of
 BYTE = np.dtype(np.uint8)
 _LEAST_ADDRESS_BITS = 27
 
-Role = Literal["varying", "constant", "finite constant"]
+Role = Literal["varying", "growing", "constant", "finite constant"]
+"""The rest of a "growing" array's block is free for what is appended to it."""
 
 
 class Layout(NamedTuple):
@@ -79,3 +80,10 @@ def stand_in(layout: Layout, block: int) -> Array:
     array = StandIn(shape, dtype, pages, offset, strides)
     array.block, array.layout, array.start = block, layout, start
     return array
+
+
+def grown(array: Array, shape: tuple[int, ...]) -> Array | None:
+    """If a stand-in is growing: one of this larger shape that starts with it."""
+    if type(array) is not StandIn or first_of(array) is not array or array.layout.role != "growing":
+        return None
+    return stand_in(array.layout.viewed(shape, array.layout.strides), array.block)

@@ -140,7 +140,7 @@ def play(segment: bytes, arrays: bytes) -> None:
 
 def is_constant(array: Array) -> bool:
     """Whether an input of the kernel that is being recorded, or a view of one, is a program's constant."""
-    return type(first := first_of(array)) is StandIn and first.layout.role != "varying"
+    return type(first := first_of(array)) is StandIn and first.layout.role.endswith("constant")
 
 
 def is_known_finite(array: Array) -> bool:
