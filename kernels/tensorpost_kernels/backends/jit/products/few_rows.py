@@ -52,7 +52,7 @@ def _multiply(
     running = sums + area
     for block, count in pieces(0, terms, block_terms):
         for row in loop(0, area, _PITCH):
-            clear(running + row, columns)
+            clear(running + row, round_up(columns, CACHE_LINE))
         whole = block + count - count % _TERMS_AT_ONCE
         spans: list[tuple[Index, Index, int]] = [(block, whole, _TERMS_AT_ONCE), (whole, block + count, 1)]
         for start, stop, together in spans:
@@ -68,10 +68,11 @@ def _multiply(
 
 def _add_multiples(sums: Pointer, factors: list[list[Value]], lines: list[Pointer], columns: Value) -> None:
     """`sums[row] += factors[k][row] * lines[k]`, for every row and, in the microkernel's order, every `k`."""
-    for column, mask in vectors(0, columns):
-        totals = [sums.load(row * _PITCH + column) for row in range(len(factors[0]))]
+    # A whole line of the cache at a time, since `lines` may fall into one set of it and push each other out.
+    for column, mask in vectors(0, columns, CACHE_LINE):
+        totals = [sums.load(row * _PITCH + column, lanes=CACHE_LINE) for row in range(len(factors[0]))]
         for line, by_row in zip(lines, factors, strict=True):
-            values = line.read(column, mask)
+            values = line.read(column, mask, CACHE_LINE)
             totals = [multiply_add(factor, values, total) for factor, total in zip(by_row, totals, strict=True)]
         for row, total in enumerate(totals):
             sums.store(row * _PITCH + column, total)
