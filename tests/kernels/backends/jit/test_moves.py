@@ -100,3 +100,17 @@ def test_kernels_read_views_and_channels_that_lie_last():
     for name, truth in truths.items():
         assert ours[name].flags.c_contiguous and ours[name].flags.writeable
         np.testing.assert_allclose(ours[name], truth, atol=1e-5 * np.abs(truth).max())
+
+
+@pytest.mark.parametrize(
+    ("start", "stop", "step", "dtype"),
+    [
+        (0, 0, 1, "int64"),
+        (7, -200_000, -3, "int32"),
+        (-5, 70_000, 1, "uint8"),
+        (2**64 - 9, 2**64, 2, "uint64"),
+        (-(2**63), 2**63, 2**62, "int64"),
+    ],
+)
+def test_counting(start, stop, step, dtype):
+    check("arange", {}, {"start": start, "stop": stop, "step": step, "out_dtype": dtype})

@@ -37,6 +37,10 @@ def test_products(seed):
     if seed >= 8:
         inputs["y_zero_point"] = np.asarray(codes(random, scales, dtype) if seed < 20 else draw(random, scales))
         inputs["bias"] = draw(random, (columns,))
+    if seed % 5 == 0:
+        inputs["global_scale"] = np.float32([0.3])
+    if seed % 7 == 6:
+        del inputs["y_scale"]
     attrs = {"y_block": [block, 1][stored] if block else [], "transpose_y": is_transposed}
     check("scaled_matmul", {name: restride(random, array) for name, array in inputs.items()}, attrs)
 

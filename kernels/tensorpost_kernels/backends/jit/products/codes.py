@@ -23,7 +23,7 @@ _AHEAD = 16 * CACHE_LINE
 
 
 class Scaling(NamedTuple):
-    """Packed `scales`, and perhaps `zeros`, with a row for each of the `groups`. One has `group_terms` terms."""
+    """Packed `scales` and `zeros`, or None. They have a row for each of the `groups` of `group_terms` terms."""
 
     scales: Any
     zeros: Any
@@ -79,7 +79,7 @@ def scaled_terms(
         for place in word_places[:: max(1, CACHE_LINE // LANES)]:
             right.data.prefetch(place + _AHEAD, level=1)
         words = [right.data.load(place) for place in word_places]
-        scales = [scaling.scales.read(place) for place in group_places]
+        scales = [1 if scaling.scales is None else scaling.scales.read(place) for place in group_places]
         zeros = [0 if scaling.zeros is None else _zero_point(scaling.zeros.load(place)) for place in group_places]
         for term in range(count):
             columns = zip(words, zeros, scales, strict=True)

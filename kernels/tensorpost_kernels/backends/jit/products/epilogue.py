@@ -11,7 +11,7 @@ from tensorpost_kernels.codegen.ir import Value, larger, loop, smaller, unravel
 from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES, Pointer, copy_rows, copy_transposed, vectors
 from tensorpost_kernels.core.declaration import Operator
 from tensorpost_kernels.operators.activations import relu
-from tensorpost_kernels.operators.arithmetic import add
+from tensorpost_kernels.operators.arithmetic import add, mul
 from tensorpost_kernels.operators.casts import cast
 from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import Array, DType
@@ -62,13 +62,22 @@ class Epilogue:
     """A group's outputs, and how sums become them. The product's columns run along the result's `column_axis`."""
 
     def __init__(
-        self, group: Group, values: Values, column_axis: int = -1, *, bias: Array | None = None, rectify: bool = False
+        self,
+        group: Group,
+        values: Values,
+        column_axis: int = -1,
+        *,
+        factor: Array | None = None,
+        bias: Array | None = None,
+        rectify: bool = False,
     ) -> None:
         [(name, spec)] = group.links[0].named(group.call.outputs).items()
         shape, rank = sizes(spec.shape), len(spec.shape)
         self._shape, self._axis = shape, (axis := column_axis % rank)
         chain = Chain(values)
         value = chain.add_operand(Operand(NotImplemented, shape))
+        if factor is not None:
+            value = chain.add_step(_step(mul, "float32", value, chain.add_operand(Operand(factor, ()))))
         if bias is not None:
             value = chain.add_step(_step(add, "float32", value, chain.add_operand(Operand(bias, shape[-1:]))))
         if rectify:

@@ -37,8 +37,8 @@ def _declines(call: Call) -> str | None:
     inputs = call.inputs
     if inputs["x"].dtype not in SINGLES or inputs["y"].dtype not in CODES or inputs["y"].ndim != 2:
         return "it takes floats times one matrix of integers"
-    if "y_scale" not in inputs or "x_scale" in inputs or "global_scale" in inputs:
-        return "it takes a y_scale, and no other scale"
+    if "x_scale" in inputs:
+        return "it takes no x_scale"
     if _as_terms_by_columns(call, call.attrs["storage"].y_block)[1] != 1 or (_group_terms(call) or 0) % TERMS_IN_STEP:
         return f"it takes blocks of one column and a multiple of {TERMS_IN_STEP} terms"
     if "bias" in inputs and inputs["bias"].shape != call.outputs["out"].shape[-1:]:
@@ -66,16 +66,17 @@ def _scales_packing(spec: Spec, call: Call) -> Packing:
 def _build(group: Group, values: Values) -> Values:
     call, inputs = group.call, group.inputs(values)
 
-    def as_matrices(stored: Array) -> Array:
-        matrices = stored.reshape((1, 1, 1, *stored.shape)[-3:])
+    def as_matrices(port: str) -> Array:
+        matrices = contiguous(inputs[port]).reshape((1, 1, 1, *inputs[port].shape)[-3:])
         return matrices.mT if call.attrs["storage"].transpose_y else matrices
 
-    codes, *parameters = (as_matrices(contiguous(inputs[port])) for port in ("y", *_SCALING) if port in inputs)
-    _, terms, columns = codes.shape
+    def packed(port: str) -> Array | None:
+        return derived(pack, np.broadcast_to(as_matrices(port), (1, groups, columns))) if port in inputs else None
+
+    _, terms, columns = (codes := as_matrices("y")).shape
     group_terms = _group_terms(call) or round_up(terms, TERMS_IN_STEP)
     groups = ceil_div(terms, group_terms)
-    scales, *zeros = (derived(pack, np.broadcast_to(each, (1, groups, columns))) for each in parameters)
-    scaling = Scaling(scales, zeros[0] if zeros else None, groups, group_terms)
+    scaling = Scaling(packed("y_scale"), packed("y_zero_point"), groups, group_terms)
     right = Right(derived(pack_words, codes, "int32"), Steps(1, 0), scaling, columns, NAMES[codes.dtype])
-    epilogue = Epilogue(group, values, bias=inputs.get("bias"))
+    epilogue = Epilogue(group, values, factor=inputs.get("global_scale"), bias=inputs.get("bias"))
     return multiply_stacks(contiguous(inputs["x"], "float32"), right, (), epilogue)
