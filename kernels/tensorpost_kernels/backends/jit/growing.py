@@ -76,7 +76,7 @@ class Room(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _room(part: Spec, whole: Spec, axis: int) -> Room:
-    """At most an eighth of it is spare, so a long tensor moves once in that many steps."""
+    """Up to an eighth of it is spare, so the longer a tensor is, the more seldom it moves."""
     shape, axis, dtype = list(sizes(whole.shape)), axis % whole.ndim, NUMPY[whole.dtype]
     shape[axis] += -shape[axis] % (1 << max(shape[axis].bit_length() - 4, 0))
     strides = tuple(dtype.itemsize * math.prod(shape[after:]) for after in range(1, len(shape) + 1))
