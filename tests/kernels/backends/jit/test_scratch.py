@@ -61,7 +61,7 @@ def floats(dtype="float32", **shapes):
     return {name: Spec(dtype, shape) for name, shape in shapes.items()}
 
 
-IMAGES, ROWS = (3, 40, 90, 70), (900, 1100)
+IMAGES, PHOTO, ROWS = (3, 40, 90, 70), (1, 3, 1080, 1920), (900, 1100)
 LARGE = [
     *(("matmul", floats(dtype, x=x, y=y), {}) for dtype in ("float32", "float16") for x, y in [
         ((2000, 700), (700, 900)), ((100, 5000), (5000, 300)), ((2, 5000), (5000, 3000)), ((2000, 90_000), (90_000,)),
@@ -82,9 +82,19 @@ LARGE = [
     *((op, floats("float16", input=IMAGES, filter=filter) | more, {"groups": 40 // filter[1], "paddings": [1, 1]})
       for filter in [(40, 1, 3, 3), (7, 40, 3, 3), (512, 40, 3, 3)]
       for op, more in [("conv2d", {}), ("conv2d_grad", floats("float16", output_grad=(3, filter[0], 90, 70)))]),
+    *((op, floats(input=input, filter=filter) | more, {"groups": input[1] // filter[1], "paddings": [taps // 2] * 2})
+      for input, filter, taps in [
+          (PHOTO, (1, 3, 3, 3), 3), (PHOTO, (3, 1, 3, 3), 3), (PHOTO, (6, 1, 33, 33), 33),
+          ((1, 1, 2000, 2000), (1, 1, 3, 3), 3), ((900, 1, 90, 70), (1, 1, 3, 3), 3),
+          ((1, 128, 500, 500), (1, 128, 3, 3), 3),
+      ]
+      for op, more in [("conv2d", {}), ("conv2d_grad", floats(output_grad=(input[0], filter[0], *input[2:])))]),
     ("conv3d", floats(input=(2, 3, 30, 60, 60), filter=(5, 3, 3, 3, 3)), {"strides": [2, 2, 2]}),
     ("conv_transpose", floats(x=IMAGES, filter=(40, 9, 4, 4)), {"strides": [2, 2]}),
     ("pool2d", floats(x=IMAGES), {"pooling_type": "max", "ksize": [3, 3]}),
+    ("pool2d", floats(x=PHOTO), {"pooling_type": "max", "ksize": [3, 3]}),
+    ("pool2d", floats(x=(1, 1, 200_000, 1)), {"pooling_type": "avg", "ksize": [3, 1]}),
+    ("pool2d_grad", floats(x=PHOTO, out=PHOTO, out_grad=PHOTO), {"pooling_type": "max", "ksize": [1, 1]}),
     ("pool2d", floats(x=IMAGES), {"pooling_type": "avg", "ksize": [1, 1], "global_pooling": True}),
     ("attention", floats(query=(2, 8, 500, 64), key=(2, 2, 900, 64), value=(2, 2, 900, 64), mask=(500, 900)), {}),
     ("attention", floats(query=(1, 16, 1, 64), key=(1, 1, 90_000, 64), value=(1, 1, 90_000, 1)), {}),
@@ -103,6 +113,20 @@ def test_large_calls(monkeypatch, op, specs, attrs):
             assert taken <= said + SLACK, (way, threads)
             most = max(most, taken)
     assert most > 4 * SLACK or op in ("reduce_sum", "reduce_max"), "an estimate of nothing would have passed"
+
+
+@pytest.mark.parametrize(
+    ("op", "specs", "attrs"),
+    [
+        ("conv2d", floats(input=PHOTO, filter=(3, 3, 3, 3)), {}),
+        ("conv2d", floats(input=PHOTO, filter=(3, 1, 3, 3)), {"groups": 3}),
+        ("pool2d", floats(x=PHOTO), {"pooling_type": "max", "ksize": [3, 3]}),
+    ],
+)
+def test_a_photo_is_not_charged_for_each_lane_and_thread(monkeypatch, op, specs, attrs):
+    monkeypatch.setattr(machine, "_threads", 16)
+    call = bound(op, specs, attrs)
+    assert max(said for *_, said in needs(call)) < 4 * sum(spec.nbytes for spec in call.tensors)
 
 
 @pytest.mark.parametrize("op", sorted(operator.name for operator in BUILDERS))

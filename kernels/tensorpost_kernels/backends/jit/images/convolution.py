@@ -29,6 +29,7 @@ from .strips import new_result
 
 _MOST_PHASES = 64
 _MOST_PADDING = 16  # times the size of an image and its result together
+_TABLE_BYTES = 16  # for each position: where its window starts, and which taps it has
 
 
 @lru_cache(maxsize=64)  # planning one call asks several times
@@ -56,11 +57,13 @@ def _scratch(call: Call) -> int:
     filters, per_group, *taps = sizes(call.inputs["filter"].shape)
     groups: int = call.attrs["groups"]
     area = size(_padded_area(call))
-    padded = 2 * CHUNK_BYTES + 4 * area * (per_group * groups + filters + 4 * LANES)
+    # A pixel has up to an eighth of spare channels. For `filter_grad`, each group's filters fill whole vectors.
+    pixel = (per_group * groups + filters) * 9 // 8 + groups * LANES * ("filter_grad" in call.outputs)
+    padded = 2 * CHUNK_BYTES + area * (4 * pixel + _TABLE_BYTES)
     packed = 16 * math.prod(taps) * (per_group + LANES) * (filters + groups * LANES)
     images = 4 * sum(size(spec.size) for spec in call.tensors)
-    per_thread = max(12 * LANES * area * depthwise.takes(call), SCRATCH_BYTES_PER_THREAD)
-    return padded + packed + images + threads() * per_thread
+    strips = depthwise.scratch_bytes(call, axes_of(call)) if depthwise.takes(call) else 0
+    return padded + packed + images + max(strips, threads() * SCRATCH_BYTES_PER_THREAD)
 
 
 def _packing(filter: Spec, call: Call) -> Packing:

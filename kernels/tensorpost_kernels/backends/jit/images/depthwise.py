@@ -16,7 +16,7 @@ from ..rows.reductions import reduce_axes
 from ..runtime.copying import contiguous, copy, fill_with_zeros
 from ..runtime.launch import NativeKernel, Task, ceil_div, round_up
 from ..runtime.tape import derived, empty
-from .strips import BAND_BYTES, Images, Strip, new_result, strip_tasks
+from .strips import BAND_BYTES, Images, Strip, new_result, strip_bytes, strip_tasks
 
 _RUN = 4  # outputs computed side by side, so that no multiplication waits for the one before
 
@@ -35,11 +35,17 @@ class _Window(NamedTuple):
 
     @classmethod
     def of(cls, axes: list[Axis]) -> "_Window":
+        window, (_, rows, _, row_gap, *_), (_, columns, _, gap, *_) = cls.without_taps(axes), *map(sizes, axes)
+        taps = offsets((rows, row_gap * window.pitch * LANES * (rows > 1)), (columns, gap * LANES * (columns > 1)))
+        return window._replace(taps=taps)
+
+    @classmethod
+    def without_taps(cls, axes: list[Axis]) -> "_Window":
+        """Enough for an estimate, which must not allocate."""
         (_, rows, row_step, row_gap, top, _, _), (width, columns, step, gap, left, _, out) = map(sizes, axes)
         step, row_step = (step if out > 1 else 1), (row_step if axes[0].out != 1 else 1)
         pitch = max(left + width, (round_up(out, _RUN) - 1) * step + (columns - 1) * gap + 1)
-        taps = offsets((rows, row_gap * pitch * LANES * (rows > 1)), (columns, gap * LANES * (columns > 1)))
-        return cls(taps, len(taps), pitch, (rows - 1) * row_gap + 1, row_step, step, top, left)
+        return cls(None, rows * columns, pitch, (rows - 1) * row_gap + 1, row_step, step, top, left)
 
     def rows_read(self, output_rows: Any) -> Any:
         return (output_rows - 1) * self.row_step + self.span
@@ -70,16 +76,33 @@ def _by_lanes(filter: Array) -> Array:
     return contiguous(padded.reshape(len(padded) // LANES, LANES, -1).mT)
 
 
+def _band(window: _Window, axes: list[Axis]) -> tuple[int, int]:
+    """The rows of the result that one task computes, and its pixels of scratch."""
+    band = min(size(axes[0].out), max(window.span, BAND_BYTES // (4 * LANES * window.pitch * window.row_step)))
+    return band, window.rows_read(band) * window.pitch + band * size(axes[1].out) + _RUN
+
+
+def _plane(window: _Window, axes: list[Axis]) -> tuple[int, int]:
+    """A gradient's task takes a whole plane: its padded rows, and its pixels of scratch."""
+    height, width = size(axes[0].out), size(axes[1].out)
+    padded_rows = max(window.rows_read(height), window.top + size(axes[0].extent))
+    return padded_rows, padded_rows * window.pitch + height * width
+
+
+def scratch_bytes(call: Call, axes: list[Axis]) -> int:
+    rows, pixels = (_plane if "output_grad" in call.inputs else _band)(_Window.without_taps(axes), axes)
+    planes = size(call.inputs["input"].shape[0]) * call.attrs["groups"]
+    return strip_bytes(planes, ceil_div(size(axes[0].out), rows), pixels)
+
+
 def build(group: Group, inputs: Mapping[str, Array], axes: list[Axis]) -> Values:
     conv: Convolution = group.call.attrs["conv"]
     [(name, spec)], window = group.gives.items(), _Window.of(axes)
-    height, width = size(axes[0].out), size(axes[1].out)
-    band = min(height, max(window.span, BAND_BYTES // (4 * LANES * window.pitch * window.row_step)))
+    band, scratch = _band(window, axes)
     images = channels_first(inputs["input"], conv)
     weights = derived(_by_lanes, inputs["filter"])
     result, target = new_result(sizes(spec.shape), spec.dtype, conv, prefer_last=group.in_program)
-    scratch = window.rows_read(band) * window.pitch + band * width + _RUN
-    tasks = strip_tasks(images, ceil_div(height, band), size(group.call.work), scratch)
+    tasks = strip_tasks(images, ceil_div(size(axes[0].out), band), size(group.call.work), scratch)
     _convolve(tasks, Images.of(images), weights, Images.of(target), window, band)
     return {name: result}
 
@@ -109,8 +132,8 @@ def build_gradients(call: Call, inputs: Mapping[str, Array], axes: list[Axis]) -
     conv: Convolution = call.attrs["conv"]
     spec, filter, window = call.inputs["input"], inputs["filter"], _Window.of(axes)
     images, incoming = channels_first(inputs["input"], conv), Images.of(channels_first(inputs["output_grad"], conv))
-    padded_rows = max(window.rows_read(incoming.height), window.top + images.shape[2])
-    tasks = strip_tasks(images, 1, size(call.work), padded_rows * window.pitch + incoming.height * incoming.width)
+    padded_rows, scratch = _plane(window, axes)
+    tasks = strip_tasks(images, 1, size(call.work), scratch)
     outputs: dict[str, Array] = {}
     if "input_grad" in call.outputs:
         outputs["input_grad"], target = new_result(spec.shape, spec.dtype, conv)

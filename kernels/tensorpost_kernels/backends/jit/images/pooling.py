@@ -4,15 +4,12 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tensorpost_kernels.codegen.casts import cast
 from tensorpost_kernels.codegen.ir import Value, Variable, constant, loop, select, smaller, unravel
 from tensorpost_kernels.codegen.vectors import LANES, Mask, Pointer, clear, vectors
 from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.operators.pool import pool2d, pool2d_grad
-from tensorpost_kernels.operators.windows import Pooling, Spans, channels_first
-from tensorpost_kernels.runtime.machine import threads
+from tensorpost_kernels.operators.windows import Axis, Pooling, Spans, channels_first
 from tensorpost_tensors.dims import size, sizes
 from tensorpost_tensors.dtypes import Array
 
@@ -22,7 +19,7 @@ from ..rows.reductions import reduce_axes
 from ..rows.running import WIDE, Extreme
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
-from .strips import BAND_BYTES, Images, Strip, new_result, strip_tasks
+from .strips import BAND_BYTES, Images, Strip, new_result, strip_bytes, strip_tasks
 
 
 class _Windows(NamedTuple):
@@ -51,8 +48,13 @@ class _Windows(NamedTuple):
         return cast(self.rows.divisor[row], "float32") * cast(self.columns.divisor[column], "float32")
 
 
+def _axes(call: Call) -> list[Axis]:
+    pooling: Pooling = call.attrs["pooling"]
+    return pooling.axes(call.inputs["x"].shape)
+
+
 def _areas(call: Call) -> tuple[Any, Any]:
-    axes = call.attrs["pooling"].axes(call.inputs["x"].shape)
+    axes = _axes(call)
     return axes[0].extent * axes[1].extent, axes[0].out * axes[1].out
 
 
@@ -60,9 +62,21 @@ def _declines(call: Call) -> str | None:
     return is_empty(call) or ("it takes planes of under 2^31 pixels" if _areas(call)[0] >= 2**31 else None)
 
 
+def _band(call: Call) -> tuple[int, int, int]:
+    """The rows of the result that one task computes, the pixels that it reads, and all its pixels of scratch."""
+    (height, window, stride, *_, rows), (width, *_, columns) = map(sizes, _axes(call))
+    band = min(rows, max(4, BAND_BYTES * rows // (4 * LANES * max(height * width, rows * columns))))
+    step = stride if call.attrs["pooling"].slides else ceil_div(height, rows)
+    band_pixels = min(height, (band - 1) * step + window) * width
+    return band, band_pixels, band_pixels + band * columns
+
+
 def _scratch(call: Call) -> int:
-    """Images that come in neither layout, a result that has to change its own, and each thread's planes."""
-    return sum([size(spec.nbytes) for spec in call.tensors]) + 8 * LANES * int(sum(_areas(call))) * threads()
+    """Images that come in neither layout, a result that has to change its own, the spans, and each thread's strips."""
+    (area, out_area), rows, columns = sizes(_areas(call)), *(size(axis.out) for axis in _axes(call))
+    band, _, pixels = (rows, area, area + 2 * out_area) if "x_grad" in call.outputs else _band(call)
+    strips = strip_bytes(size(call.inputs["x"].size) // area, ceil_div(rows, band), pixels)
+    return sum([size(spec.nbytes) for spec in call.tensors]) + 24 * (rows + columns) + strips
 
 
 _OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": _declines, "declines_auto": too_small, "scratch": _scratch}
@@ -90,13 +104,8 @@ def _build(group: Group, values: Values) -> Values:
         rows = Tasks(len(x) * output.height, size(group.call.work))
         _pool_channels_last(rows, images, output, windows, kind=pooling.pooling_type)
         return {name: result}
-    band = max(
-        4, BAND_BYTES * output.height // (4 * LANES * max(images.height * images.width, output.height * output.width))
-    )
-    last_rows = np.minimum(np.arange(0, output.height, band) + band, output.height) - 1
-    band_pixels = int((windows.rows.hi[last_rows] - windows.rows.lo[::band]).max()) * images.width
-    scratch = band_pixels + min(band, output.height) * output.width
-    tasks = strip_tasks(images.data, len(last_rows), size(group.call.work), scratch)
+    band, band_pixels, scratch = _band(group.call)
+    tasks = strip_tasks(images.data, ceil_div(output.height, band), size(group.call.work), scratch)
     _pool(tasks, images, output, windows, band, band_pixels, kind=pooling.pooling_type)
     return {name: result}
 

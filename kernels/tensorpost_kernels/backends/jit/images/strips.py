@@ -12,10 +12,11 @@ import numpy as np
 from tensorpost_kernels.codegen.ir import Index, Value, loop, smaller, unravel
 from tensorpost_kernels.codegen.vectors import LANES, Pointer, copy_transposed, first_lanes
 from tensorpost_kernels.operators.windows import Sliding, channels_first
+from tensorpost_kernels.runtime.machine import threads
 from tensorpost_tensors.dtypes import Array, DType
 
 from ..runtime.copying import contiguous
-from ..runtime.launch import Task, Tasks, ceil_div
+from ..runtime.launch import Task, Tasks, ceil_div, round_up
 from ..runtime.tape import empty
 
 BAND_BYTES = 128 * 1024
@@ -92,6 +93,12 @@ class Strip(NamedTuple):
 
 def strip_tasks(images: Array, bands: int, work: int, scratch_pixels: int) -> Tasks:
     return Tasks(len(images) * ceil_div(images.shape[1], LANES) * bands, work, scratch_pixels * LANES)
+
+
+def strip_bytes(planes: int, bands: int, scratch_pixels: int) -> int:
+    """The most scratch that such tasks take together, for so many planes in all."""
+    each: int = 4 * round_up(scratch_pixels * LANES, 1024)
+    return each * min(threads(), planes * bands)
 
 
 def new_result(
