@@ -14,6 +14,7 @@ from tensorpost_kernels.backends.jit.backend import JIT
 from tensorpost_kernels.backends.jit.runtime import launch
 from tensorpost_kernels.backends.jit.runtime.replay import Replay
 from tensorpost_kernels.backends.jit.runtime.tape import Tape, record, submit
+from tensorpost_kernels.codegen.dots import has_vnni
 from tensorpost_kernels.codegen.ir import Value, Variable, loop, multiply_add
 from tensorpost_kernels.codegen.vectors import LANES, Pointer
 from tensorpost_kernels.core.binding import Call
@@ -57,7 +58,7 @@ class Needs(NamedTuple):
 
 
 def plan(name: str, index: int, path: Path, core_counts: Sequence[int]) -> Iterator[Needs]:
-    """Operations are those of products and attention alone. An 8-bit one counts half, as two fit in one lane."""
+    """Operations are those of products and attention alone. An 8-bit one counts half, or with VNNI a quarter."""
     run, runs = tensorpost_kernels.compile(path), []
 
     def noting(inputs: dict[str, Any]) -> list[Any]:
@@ -78,7 +79,8 @@ def plan(name: str, index: int, path: Path, core_counts: Sequence[int]) -> Itera
 def _operations(call: Call) -> float:
     if call.operator.name == "attention":
         return 2.0 * size(call.inputs["query"].size + call.outputs["out"].size) * size(call.inputs["key"].shape[2])
-    return size(call.work) * {"matmul": 1, "conv2d": 1, "matmul_integer": 0.5}.get(call.operator.name, 0)
+    shares = {"matmul": 1, "conv2d": 1, "matmul_integer": 0.25 if has_vnni() else 0.5}
+    return size(call.work) * shares.get(call.operator.name, 0)
 
 
 def _balance(path: Path, inputs: dict[str, Any], cores: int) -> float:

@@ -99,7 +99,7 @@ def test_older_processors_get_right_answers(isa, name, features, seeds):
     older = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "TENSORPOST_TEST_SEEDS": str(seeds)}
     assert python("-c", "from tensorpost_kernels.runtime import machine; print(machine.cpu().isa)", **older) == isa
     folder = os.path.dirname(__file__)
-    files = [f"{folder}/test_{name}.py" for name in ("elementwise", "kernels", "scaled")]
+    files = [f"{folder}/test_{name}.py" for name in ("elementwise", "kernels", "scaled", "integers", "scratch")]
     files.append(f"{folder}/../../programs/test_fusion.py")
     quick = ["-k", "(every_16 and neg) or every_tie or whole_range or its_gradient or products or normalisations"]
     python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *files, *(quick if seeds == 1 else []), **older)

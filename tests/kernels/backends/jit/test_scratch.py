@@ -77,6 +77,9 @@ LARGE = [
     ("matmul_with_flatten_grad", floats(x=(2000, 1), y=(1, 90_000), out_grad=(2000, 90_000)), {}),
     ("matmul_integer", floats("uint8", x=(2000, 701), y=(701, 900), x_zero_point=(2000, 1), y_zero_point=()), {}),
     ("matmul_integer", floats("uint8", x=(90_000, 3, 1), y=(90_000, 1, 1), y_zero_point=()), {}),
+    *(("matmul_integer", floats("int8", x=x, y=y, x_zero_point=(*x[:-2], 1, 1)), {})
+      for x, y in [((2000, 701), (701, 900)), ((3, 1), (1, 900_000)), ((900_000, 1), (1, 1)), ((9, 900, 5), (5, 900))]),
+    ("conv_integer", floats("int8", input=IMAGES, filter=(40, 1, 3, 3)), {"groups": 40, "paddings": [1, 1]}),
     ("conv_integer", floats("uint8", input=IMAGES, filter=(40, 1, 3, 3)), {"groups": 40, "paddings": [1, 1]}),
     ("conv_integer", floats("uint8", input=(900, 3, 90, 70), filter=(2, 3, 3, 3)), {"strides": [2, 2]}),
     *((op, floats("float16", input=IMAGES, filter=filter) | more, {"groups": 40 // filter[1], "paddings": [1, 1]})

@@ -122,3 +122,10 @@ def test_quantised_operators():
     check("ConvInteger", [x, w, zero, zero], [1, 3], tolerance=0, group=2, pads=[1, 2])
     inputs = [x, scale, zero, w, scales, zero, scale, zero, np.arange(6, dtype=np.int32) * 99]
     check("QLinearConv", inputs, range(1, 9), tolerance=0, group=2)
+
+
+@pytest.mark.parametrize("zeros", [[0, 0, 0], [0, 0, 1]])
+def test_zero_points_of_weights_count_unless_all_are_0(zeros):
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(0, 256, (40, 90)).astype(np.uint8), rng.integers(-64, 64, (90, 3)).astype(np.int8)
+    check("MatMulInteger", [x, w, np.uint8(119), np.int8(zeros)], [1, 3], tolerance=0)

@@ -36,13 +36,13 @@ class Sweep(NamedTuple):
 
 
 def patches(
-    images: Array, groups: int, sweeps: Sequence[Sweep], *, planar: bool = False
+    images: Array, groups: int, sweeps: Sequence[Sweep], *, planar: bool = False, padding: Array | None = None
 ) -> Iterator[tuple[slice, Left]]:
     """Some of the images `[batch, channel, ...]` at a time, and their windows.
 
     There is a row for each position in each image, and a term for each channel of a group and each tap, in that order.
     Images are copied with their padding, and with their channels last so that a window's values lie together. With
-    `planar`, or too few channels to fill a vector, channels stay first.
+    `planar`, or too few channels to fill a vector, channels stay first. The `padding` is one number, or else 0.
     """
     batch, channels, *extents = images.shape
     padded = [sweep.padded for sweep in sweeps]
@@ -56,8 +56,12 @@ def patches(
     terms = outer_sums(offsets((channels // groups, element_strides(buffer)[1])), taps)
     interior = [slice(sweep.before, sweep.before + sweep.extent) for sweep in sweeps]
     for axis, inside in enumerate(interior):
-        for border in (slice(inside.start), slice(inside.stop, None)):
-            fill_with_zeros(buffer[:, :, *interior[:axis], border])
+        for side in (slice(inside.start), slice(inside.stop, None)):
+            border = buffer[:, :, *interior[:axis], side]
+            if padding is None:
+                fill_with_zeros(border)
+            else:
+                copy(border, np.broadcast_to(padding, border.shape))
     for start in range(0, batch, step):
         chunk = images[start : start + step]
         if not is_ready:

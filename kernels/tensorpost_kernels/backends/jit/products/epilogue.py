@@ -11,7 +11,7 @@ from tensorpost_kernels.codegen.ir import Value, larger, loop, smaller, unravel
 from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES, Pointer, copy_rows, copy_transposed, vectors
 from tensorpost_kernels.core.declaration import Operator
 from tensorpost_kernels.operators.activations import relu
-from tensorpost_kernels.operators.arithmetic import add, mul
+from tensorpost_kernels.operators.arithmetic import add, mul, sub
 from tensorpost_kernels.operators.casts import cast
 from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import Array, DType
@@ -67,6 +67,7 @@ class Epilogue:
         values: Values,
         column_axis: int = -1,
         *,
+        surplus: tuple[Operand, Operand] | None = None,
         factor: Array | None = None,
         bias: Array | None = None,
         rectify: bool = False,
@@ -76,6 +77,9 @@ class Epilogue:
         self._shape, self._axis = shape, (axis := column_axis % rank)
         chain = Chain(values)
         value = chain.add_operand(Operand(NotImplemented, shape))
+        if surplus is not None:  # two factors, whose product integer sums have too much
+            too_much = chain.add_step(_step(mul, "int32", *map(chain.add_operand, surplus)))
+            value = chain.add_step(_step(sub, "int32", value, too_much))
         if factor is not None:
             value = chain.add_step(_step(mul, "float32", value, chain.add_operand(Operand(factor, ()))))
         if bias is not None:

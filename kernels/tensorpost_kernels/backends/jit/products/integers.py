@@ -1,25 +1,32 @@
-"""`matmul_integer`. Both operands become pairs of int16, less their zero points, and no sum of those can saturate."""
+"""`matmul_integer`. Both operands become pairs of int16, less their zero points, and no sum of those can saturate.
+
+Where they suit, `quads` take their place.
+"""
 
 import math
 
 import numpy as np
 
 from tensorpost_kernels.codegen.casts import cast
+from tensorpost_kernels.codegen.expressions import Operand
 from tensorpost_kernels.codegen.ir import Value, constant, when
 from tensorpost_kernels.codegen.vectors import LANES, Pointer, vectors
+from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.operators.integer_products import matmul_integer
+from tensorpost_tensors.dims import Spec, size
 from tensorpost_tensors.dtypes import Array
 
 from ..backend import too_small
-from ..groups import Group, Values, group_kernel
+from ..groups import Group, Packing, Values, group_kernel
 from ..rows.running import Rows, cut_rows, rows_of
 from ..runtime.copying import contiguous
-from ..runtime.launch import NativeKernel, Task
+from ..runtime.launch import NativeKernel, Task, round_up
 from ..runtime.tape import derived, empty
+from . import quads
 from .codes import pack_words
 from .epilogue import Epilogue
 from .matmul import declines, multiply_stacks, packing, product_scratch
-from .operands import Right, Steps
+from .operands import Right, Steps, panel_width
 
 DTYPES = ("int8", "uint8", "int32")
 
@@ -56,10 +63,16 @@ def right_of(panels: Array, columns: int, zero_points: Array | None) -> Right:
     return Right(panels, Steps(len(panels), panels.size // len(panels)), zeros, columns, "bytes")
 
 
+def _packing(spec: Spec, call: Call) -> Packing:
+    """Quads fill up to three more terms, and keep a total for each column."""
+    (kept, spared), columns = packing(spec, call), size(spec.shape[-1])
+    return Packing(kept + 7 * round_up(columns, panel_width(columns)) * (spec.ndim == 2), spared)
+
+
 @group_kernel(
     matmul_integer,
     takes_followers=lambda call: call.inputs["y"].ndim > 1,
-    packs={"y": packing},
+    packs={"y": _packing},
     dtypes=DTYPES,
     declines=declines,
     declines_auto=too_small,
@@ -68,8 +81,19 @@ def right_of(panels: Array, columns: int, zero_points: Array | None) -> Right:
 def _build(group: Group, values: Values) -> Values:
     inputs = group.inputs(values)
     x, y, zeros = inputs["x"], contiguous(inputs["y"]), inputs.get("y_zero_point")
+    if y.ndim == 2 and quads.suit(y, zeros):
+        return _with_quads(group, values, x, y, inputs.get("x_zero_point"))
     *batch, terms, columns = y.shape if y.ndim > 1 else (len(y), 1)
     zeros = None if zeros is None else np.broadcast_to(zeros, (*batch, 1, columns))
     right = right_of(derived(pack_bytes, y.reshape(math.prod(batch), terms, columns)), columns, zeros)
     left = centred_pairs(x if x.ndim > 1 else x[None], inputs.get("x_zero_point"))
     return multiply_stacks(left, right, tuple(batch), Epilogue(group, values))
+
+
+def _with_quads(group: Group, values: Values, x: Array, y: Array, zero_point: Array | None) -> Values:
+    if zero_point is not None and zero_point.size > 1:  # or the epilogue would want one for each element
+        zero_point = contiguous(np.broadcast_to(zero_point, (*x.shape[:-1], 1)))
+    zeros = quads.zero_words(x, zero_point)
+    surplus = Operand(zeros, zeros.shape), Operand(derived(quads.totals, y), y.shape[1:])
+    right = quads.right_of(derived(quads.pack, y[None]), y.shape[1])
+    return multiply_stacks(quads.unsigned(x), right, (), Epilogue(group, values, surplus=surplus))

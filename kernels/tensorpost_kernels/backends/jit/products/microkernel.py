@@ -8,11 +8,13 @@ wide. A tile of sums stays in registers for the whole loop over `k`, and each su
 order. So its bits do not depend on the tile that it falls in.
 
 If the left operand is int32, each of its terms and of the panel's is a pair of int16, and so are two terms in one.
+But with a panel of uint32, each is four bytes.
 """
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from tensorpost_kernels.codegen.dots import add_pair_products, add_quad_products
 from tensorpost_kernels.codegen.ir import (
     Index,
     Value,
@@ -25,7 +27,6 @@ from tensorpost_kernels.codegen.ir import (
     smaller,
     when,
 )
-from tensorpost_kernels.codegen.pairs import add_pair_products
 from tensorpost_kernels.codegen.vectors import LANES, REGISTERS, Pointer
 
 MOST_VECTORS = REGISTERS // 8
@@ -123,6 +124,8 @@ def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
     rows = [top + row for row in range(height - 1)] + [smaller(top + height, block.rows.number) - 1]
     starts = [block.rows.start(row).opaque() for row in rows]
     is_float = starts[0].dtype != "int32"
+    has_quads = block.panel.start.dtype == "uint32"
+    add_product = multiply_add if is_float else add_quad_products if has_quads else add_pair_products
     sums = [[Variable(constant(0, "float32" if is_float else "int32", LANES)) for _ in range(vectors)] for _ in starts]
 
     def places() -> list[tuple[Pointer, Variable]]:
@@ -139,12 +142,12 @@ def _tile(block: Block, top: Value, height: int, vectors: int) -> None:
         for start, row_sums in zip(starts, sums, strict=True):
             left = start[offset].spread(LANES)
             for total, factor in zip(row_sums, right, strict=True):
-                total.value = (multiply_add if is_float else add_pair_products)(left, factor, total.value)
+                total.value = add_product(left, factor, total.value)
 
     # These loops have no room to spare: on Zen 5, two more integer instructions a term cost half as much time again.
     panel, ahead = block.panel, block.panel.ahead and block.panel.ahead(top // TILE_ROWS)
     unrolled: Index = 0
-    if vectors == MOST_VECTORS and height > 2 and is_float:  # integers have no register left to unroll with
+    if vectors == MOST_VECTORS and height > 2 and (is_float or has_quads):  # pairs leave no register to unroll with
         unrolled = block.term_count // _UNROLLED * _UNROLLED
         ahead_at = ahead and _walk(ahead, 0, ahead.every)
         for first in loop(0, unrolled, _UNROLLED):

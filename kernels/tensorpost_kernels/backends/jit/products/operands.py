@@ -37,7 +37,7 @@ def left_dtype(operand: Array) -> DType:
 
 
 class Left(NamedTuple):
-    """Element `[matrix, row, k]` is `data[matrices[matrix] + rows[row] + terms[k]]`. `data` is float32, or int32 pairs.
+    """Element `[matrix, row, k]` is `data[matrices[matrix] + rows[row] + terms[k]]`. `data` is float32, or int32 words.
 
     `matrices` and `rows` may be `Steps`. If the terms lie next to each other, `terms` is just their number.
 
@@ -77,6 +77,7 @@ class Right(NamedTuple):
 
     - "packed": as `[panel, k, column in the panel]`;
     - "bytes": likewise, where each element is two 8-bit terms, and `pitch` holds each matrix's row of zero points;
+    - "quads": likewise, where each element is four signed 8-bit terms;
     - one of `codes.CODES`: likewise, where each element is 32 bits of such terms, and `pitch` is their `Scaling`;
     - "rows" and "columns": in the one order or the other, `pitch` apart, to be packed by the tasks;
     - "shifted": row `k` starts at `pitch[k]`, and is float32 with a vector to spare, so it is read where it lies.

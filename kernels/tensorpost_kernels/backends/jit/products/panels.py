@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from tensorpost_kernels.codegen.casts import cast
+from tensorpost_kernels.codegen.dots import regrouped
 from tensorpost_kernels.codegen.ir import Index, Value, constant, loop, select, smaller, when
-from tensorpost_kernels.codegen.pairs import regrouped
 from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES, Pointer, copy_rows, copy_transposed, first_lanes
 from tensorpost_tensors.dtypes import NUMPY
 
