@@ -224,7 +224,10 @@ class Builder:
             if self.when is None:
                 raise
             return None  # The branch may never run.
-        return {port: _mapped(arrays, self.constant) for port, arrays in results.items()}
+        outputs = {port: _mapped(arrays, self.constant) for port, arrays in results.items()}
+        if node.operator.name == "dequantize_linear":  # a product may still want the codes
+            outputs["out"].folded_from = node
+        return outputs
 
 
 def _array(value: Value) -> Array | None:

@@ -102,6 +102,8 @@ class Value:
     """Its shape, or None if not even the rank is known."""
     constant: Array | None = None
     node: "Node | None" = None
+    folded_from: "Node | None" = None
+    """The `dequantize_linear` that a constant was worked out from."""
     fixed: bool = False
     """Whether it follows from constants alone, even if it is too large to be worked out now."""
     elements: list[Extent] | None = None

@@ -65,14 +65,14 @@ def _per_row(parameter: Value | None) -> Value | None:
     return parameter.unsqueeze(1) if parameter and parameter.rank == 1 and parameter.shape != (1,) else parameter
 
 
-def _unless_zero(zero_point: Value | None) -> Value | None:
+def unless_zero(zero_point: Value | None) -> Value | None:
     """Symmetric weights come with zero points of 0, and multiply faster without."""
     return None if zero_point and zero_point.constant is not None and not zero_point.constant.any() else zero_point
 
 
 @translates("MatMulInteger")
 def matmul_integer(g: Builder, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None) -> Any:
-    return g.op("matmul_integer", a, b, _per_row(a_zero), _unless_zero(b_zero))
+    return g.op("matmul_integer", a, b, _per_row(a_zero), unless_zero(b_zero))
 
 
 @translates("ConvInteger")
@@ -81,7 +81,7 @@ def conv_integer(
 ) -> Value:
     if w.rank not in (3, 4):
         raise Refusal(f"an integer convolution over {w.rank - 2} axes is not supported")
-    result = convolution(g, "conv_integer", x, w, x_zero, _unless_zero(w_zero), **attrs)
+    result = convolution(g, "conv_integer", x, w, x_zero, unless_zero(w_zero), **attrs)
     return result.squeeze(2) if w.rank == 3 else result
 
 
