@@ -7,20 +7,19 @@ the next `concat`, only the new part is written. What the old result shows never
 import math
 import weakref
 from collections import Counter
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.operators.layout import concat
 from tensorpost_tensors import buffers
-from tensorpost_tensors.dims import Spec, sizes
+from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import NUMPY, Array
 
 from ..regions import Region
-from .runtime.copying import copy
 from .runtime.stand_ins import Layout
 
-_free_rooms: dict[int, Array] = {}
+_free_rooms: dict[int, tuple[Array, weakref.ref[Array]]] = {}
 """By the identity of the result in each. Appending takes the room, so a second run from that result makes a copy."""
 
 
@@ -56,30 +55,26 @@ class Room(NamedTuple):
     new: tuple[slice, ...]
 
     @staticmethod
+    @lru_cache(maxsize=64)  # all layers make the same call
     def of(call: Call) -> "Room":
-        return _room(call.inputs["x"][0], call.outputs["out"], call.attrs["axis"])
+        """Up to an eighth of it is spare, so the longer a tensor is, the more seldom it moves."""
+        part, whole = call.inputs["x"][0], call.outputs["out"]
+        shape, axis, dtype = list(sizes(whole.shape)), call.attrs["axis"] % whole.ndim, NUMPY[whole.dtype]
+        shape[axis] += -shape[axis] % (1 << max(shape[axis].bit_length() - 4, 0))
+        strides = tuple(dtype.itemsize * math.prod(shape[after:]) for after in range(1, len(shape) + 1))
+        layout = Layout(dtype, sizes(part.shape), strides, 0, math.prod(shape) * dtype.itemsize, "growing")
+        old, new = (tuple(map(slice, spec.shape)) for spec in (part, whole))
+        return Room(tuple(shape), layout, old, new)
 
     def around(self, part: Array) -> Array:
         """A room that starts with the part: its own if that is free and fits, or else a new one."""
-        room = _free_rooms.pop(id(part), None)
+        room, _ = _free_rooms.pop(id(part), (None, None))
         if room is None or room.shape != self.shape:
             room = buffers.empty(self.shape, part.dtype)
-            copy(room[self.old], part)
+            room[self.old] = part
         return room
 
     def result(self, room: Array) -> Array:
         result = room[self.new]
-        _free_rooms[id(result)] = room
-        weakref.finalize(result, _free_rooms.pop, id(result), None)
+        _free_rooms[id(result)] = room, weakref.ref(result, partial(_free_rooms.pop, id(result)))
         return result
-
-
-@lru_cache(maxsize=64)
-def _room(part: Spec, whole: Spec, axis: int) -> Room:
-    """Up to an eighth of it is spare, so the longer a tensor is, the more seldom it moves."""
-    shape, axis, dtype = list(sizes(whole.shape)), axis % whole.ndim, NUMPY[whole.dtype]
-    shape[axis] += -shape[axis] % (1 << max(shape[axis].bit_length() - 4, 0))
-    strides = tuple(dtype.itemsize * math.prod(shape[after:]) for after in range(1, len(shape) + 1))
-    layout = Layout(dtype, sizes(part.shape), strides, 0, math.prod(shape) * dtype.itemsize, "growing")
-    old, new = (tuple(map(slice, spec.shape)) for spec in (part, whole))
-    return Room(tuple(shape), layout, old, new)
