@@ -223,6 +223,18 @@ def precision_of_pytorch(op, dtype):
     }
 
 
+def trips_onednn(op, dtype, case):
+    """oneDNN's bfloat16 convolutions disagree with PyTorch's own kernels on these, so the own ones are asked.
+
+    On processors with bfloat16 instructions, an infinity or a NaN makes NaN of outputs that should have none. The
+    filter gradient of a dilated depthwise convolution is wrong too.
+    """
+    if "conv" not in op or dtype != "bfloat16":
+        return False
+    is_finite = all(np.isfinite(value).all() for value in case["inputs"].values())
+    return not is_finite or (op.endswith("_grad") and max(case["attrs"]["dilations"]) > 1)
+
+
 def to_torch(torch, value):
     if isinstance(value, list):
         return [to_torch(torch, item) for item in value]
@@ -233,17 +245,14 @@ def to_torch(torch, value):
 @pytest.mark.parametrize(
     ("op", "dtype"), [*itertools.product(PEERS, FLOATS), *((op, "float32") for op in SINGLE_PEERS)]
 )
-def test_pytorch_passes_the_verdict(op, dtype):
+def test_pytorch_passes_the_verdict(op, dtype, monkeypatch):
     import torch
 
     judged = 0
     for case in cases(
         op, dtype=dtype, count=60 if op in PEERS else 130 if "pool" in op or "conv" in op else 48, errors=False
     ):
-        if "conv" in op and case["name"].endswith("bfloat16-nonfinite"):
-            continue  # oneDNN's bfloat16 kernels spread NaN to outputs whose windows do not hold it
-        if op.endswith("_grad") and dtype == "bfloat16" and max(case["attrs"].get("dilations", [1])) > 1:
-            continue  # oneDNN's dilated depthwise filter gradient disagrees with PyTorch's own kernel, and with ours
+        monkeypatch.setattr(torch.backends.mkldnn, "enabled", not trips_onednn(op, dtype, case))
         inputs = {name: to_torch(torch, value) for name, value in case["inputs"].items()}
         try:
             result = (PEERS | SINGLE_PEERS)[op](torch, **inputs, **case["attrs"])
