@@ -97,6 +97,7 @@ NUMPY: dict[DType, np.dtype[Any]] = {name: row.numpy for name, row in TABLE.item
 NAMES: dict[np.dtype[Any], DType] = {dtype: name for name, dtype in NUMPY.items()}
 LIMITS: dict[DType, tuple[Any, Any]] = {name: row.limits for name, row in TABLE.items()}
 
+_WIDER = {name: {"float": np.float32, "int": np.int8, "uint": np.uint8}[TABLE[name].kind] for name in HALVES + NARROW}
 _CONVERTED_AT_ONCE = 32_768  # so that the steps in between stay small, and in the cache
 _SPELLINGS: dict[str, DType] = {
     fold(spelling): name
@@ -145,10 +146,8 @@ def packed_bytes(dtype: DType, count: int) -> int:
 
 def widen(array: Array) -> Array:
     """The same values in a dtype that has arithmetic: float32 for shorter floats, and 8 bits for 4-bit integers."""
-    dtype = NAMES[array.dtype]
-    if dtype in NARROW_INTEGERS:
-        return array.astype(np.int8 if dtype == "int4" else np.uint8)
-    return array.astype(np.float32) if dtype in HALVES or dtype in NARROW_FLOATS else array
+    wider = _WIDER.get(NAMES[array.dtype])
+    return array.astype(wider) if wider else array
 
 
 def convert(array: Array, dtype: DType, *, saturate: bool = True, round_mode: RoundMode = "up") -> Array:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import Dim, Spec, check_shape
-from tensorpost_tensors.dtypes import HALVES, NARROW, DType
+from tensorpost_tensors.dtypes import HALVES, INTEGERS, NARROW, DType
 from tensorpost_tensors.errors import InvalidRequest, quote
 from tensorpost_tensors.literals import BARE_DTYPES, Bare
 from tensorpost_tensors.values import Tensor, spec_of
@@ -80,6 +80,12 @@ class Call:
         ports = self.operator.inputs
         shared = [(ports[name].dtype, self.dtypes[name]) for name in self.inputs]
         return self.operator.is_arithmetic and len(set(shared)) > len(dict(shared))
+
+    @cached
+    def is_void(self) -> bool:
+        """Whether it has no element to give, and no index to check."""
+        indices = [spec for spec in self.tensors if spec.dtype in INTEGERS]
+        return not any(spec.size for spec in (*self.results, *indices))
 
     def arguments(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """What the reference and the rules choose their arguments from."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorpost_tensors.dtypes import INTEGERS, NUMPY, Array, convert, widen
+from tensorpost_tensors.dtypes import NUMPY, Array, convert, widen
 from tensorpost_tensors.errors import TensorpostError
 
 from .binding import Call
@@ -13,10 +13,7 @@ from .binding import Call
 
 def evaluate(call: Call, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The wanted outputs as the reference computes them from these very arrays, not yet in their declared dtypes."""
-    # An empty tensor may have huge sizes, so it is not worked through. But indices must still be checked.
-    if not any(spec.size for spec in call.results) and not any(
-        spec.size for spec in call.tensors if spec.dtype in INTEGERS
-    ):
+    if call.is_void:  # an empty tensor may have huge sizes, so it is not worked through
         return {name: _empty(spec) for name, spec in call.outputs.items()}
     with np.errstate(all="ignore"):
         result = call.operator.reference(call.arguments(inputs))

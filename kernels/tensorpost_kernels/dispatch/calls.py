@@ -76,10 +76,7 @@ def read_inputs(
     for name, value in operator.input_names.rekey(inputs, "inputs").items():
         field, kind = f"inputs.{name}", operator.inputs[name].kind
         if type(value) is np.ndarray and kind != "list" and value.flags.aligned and value.dtype in NAMES:
-            tensors[name], operands[name] = (
-                value,
-                _plain_operand(value.dtype, value.shape),
-            )  # the usual case
+            tensors[name], operands[name] = value, _plain_operand(value.dtype, value.shape)  # the usual case
         elif kind == "list":
             items = value if isinstance(value, list | tuple) and not isinstance(value, Spec) else [value]
             if len(items) > MAX_LIST_LENGTH:

@@ -62,9 +62,9 @@ class Metrics:
         self._series: dict[Labels, tuple[Counter, Histogram]] = {}
 
     def count(self, labels: Labels, seconds: float, received_bytes: int, sent_bytes: int) -> None:
-        if labels not in self._series:
-            self._series[labels] = self._calls.labels(*labels), self._seconds.labels(*labels)
-        calls, latency = self._series[labels]
+        if (series := self._series.get(labels)) is None:
+            series = self._series[labels] = self._calls.labels(*labels), self._seconds.labels(*labels)
+        calls, latency = series
         calls.inc()
         latency.observe(seconds)
         self._received.inc(received_bytes)

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from tensorpost_kernels.runtime.jobs import Cancelled
@@ -54,7 +54,12 @@ async def read_document(exchange: Exchange) -> Any:
 
 
 def body_is_json(exchange: Exchange) -> IsJson:
-    stated = MEDIA_TYPES.get(exchange.headers.get(b"content-type", b"").partition(b";")[0].strip().lower())
+    return _is_json_under(exchange.headers.get(b"content-type", b"")[:512])
+
+
+@lru_cache(maxsize=64)
+def _is_json_under(content_type: bytes) -> IsJson:
+    stated = MEDIA_TYPES.get(content_type.partition(b";")[0].strip().lower())
 
     def is_json(start: Body) -> bool:
         return bool(start) and not msgpack_codec.opens_container(start[0]) if stated is None else not stated

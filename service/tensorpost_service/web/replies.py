@@ -102,9 +102,9 @@ async def send(exchange: Exchange, reply: Reply) -> None:
 
 
 def _headers(exchange: Exchange, reply: Reply, length: int | None) -> list[tuple[bytes, bytes]]:
-    laps = exchange.laps | {"total": time.perf_counter() - exchange.started}
-    timing = ", ".join([f"{phase};dur={1000 * seconds:.3f}" for phase, seconds in laps.items()])
-    headers = [*exchange.reply_headers, (b"server-timing", timing.encode())]
+    laps = *exchange.laps.values(), time.perf_counter() - exchange.started
+    timing = _timing_template(*exchange.laps, "total") % tuple([1000 * seconds for seconds in laps])
+    headers = [*exchange.reply_headers, (b"server-timing", timing)]
     # A balancer moves only new connections. And a caller that awaits a 100 may or may not send its body now.
     if exchange.worker.draining or (b"expect" in exchange.headers and not exchange.body_read):
         headers.append((b"connection", b"close"))
@@ -113,6 +113,11 @@ def _headers(exchange: Exchange, reply: Reply, length: int | None) -> list[tuple
         if length is not None:
             headers.append((b"content-length", b"%d" % length))
     return headers
+
+
+@lru_cache(maxsize=64)
+def _timing_template(*phases: str) -> bytes:
+    return ", ".join(f"{phase};dur=%.3f" for phase in phases).encode()
 
 
 def _batches(pieces: Iterator[bytes]) -> Iterator[bytes]:
