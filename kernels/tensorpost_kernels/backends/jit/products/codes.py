@@ -12,14 +12,12 @@ from ..rows.running import Rows, cut_rows, rows_of
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task, ceil_div
 from ..runtime.tape import empty
-from .operands import Right, pack
+from .operands import READ_AHEAD, Right, pack
 
 CODES: tuple[DType, ...] = ("int4", "uint4", "int8", "uint8")
 """Each is also the name of a layout, in which a packed panel's elements are int32 words of several terms."""
 TERMS_IN_STEP = 8
 """Whole words of any of them. Blocks of terms and groups with one scale are multiples of this."""
-
-_AHEAD = 16 * CACHE_LINE
 
 
 class Scaling(NamedTuple):
@@ -77,7 +75,7 @@ def scaled_terms(
     for k in loop(first, first + length, count):
         word_places, group_places = at(ceil_div(terms, count), k // count), at(scaling.groups, k // scaling.group_terms)
         for place in word_places[:: max(1, CACHE_LINE // LANES)]:
-            right.data.prefetch(place + _AHEAD, level=1)
+            right.data.prefetch(place + READ_AHEAD, level=1)
         words = [right.data.load(place) for place in word_places]
         scales = [1 if scaling.scales is None else scaling.scales.read(place) for place in group_places]
         zeros = [0 if scaling.zeros is None else _zero_point(scaling.zeros.load(place)) for place in group_places]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorpost_kernels.codegen.ir import Value
-from tensorpost_kernels.codegen.vectors import LANES, Pointer
+from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES, Pointer
 from tensorpost_tensors.dtypes import NAMES, Array, DType
 
 from ..runtime.copying import contiguous, copy, element_strides, fill_with_zeros
@@ -15,6 +15,7 @@ from .microkernel import MOST_VECTORS
 MOST_ROWS_TO_PACK_IN_TASKS = 1024  # with more, one packing pass for all tasks is cheaper
 BLOCK_TERMS = 640  # a block of a panel stays in the second-level cache, with room for the next
 """Every sum is made of blocks of `even_part(terms, BLOCK_TERMS)` terms, so its bits do not depend on the other rows."""
+READ_AHEAD = 16 * CACHE_LINE  # in a packed panel that is read only once
 
 
 class Steps(NamedTuple):

@@ -15,7 +15,7 @@ from ..runtime.tape import derived
 from .codes import CODES, TERMS_IN_STEP, Scaling, pack_words
 from .epilogue import Epilogue
 from .matmul import multiply_stacks, packed_bytes, product_scratch
-from .operands import Right, Steps, pack
+from .operands import Right, pack
 
 _SCALING = ("y_scale", "y_zero_point")
 
@@ -77,6 +77,7 @@ def _build(group: Group, values: Values) -> Values:
     group_terms = _group_terms(call) or round_up(terms, TERMS_IN_STEP)
     groups = ceil_div(terms, group_terms)
     scaling = Scaling(packed("y_scale"), packed("y_zero_point"), groups, group_terms)
-    right = Right(derived(pack_words, codes, "int32"), Steps(1, 0), scaling, columns, NAMES[codes.dtype])
+    words = derived(pack_words, codes, "int32")
+    right = Right.packed(words, columns)._replace(pitch=scaling, layout=NAMES[codes.dtype])
     epilogue = Epilogue(group, values, factor=inputs.get("global_scale"), bias=inputs.get("bias"))
     return multiply_stacks(contiguous(inputs["x"], "float32"), right, (), epilogue)

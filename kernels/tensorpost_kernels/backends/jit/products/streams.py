@@ -19,11 +19,10 @@ from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
 from .codes import CODES, scaled_terms
 from .epilogue import Finish, Sink, store_sums
-from .operands import Left, Right, entry, length, panel_width
+from .operands import READ_AHEAD, Left, Right, entry, length, panel_width
 
 MOST_ROWS = 3
 _STREAMS = 2  # memory gives a core a quarter more when it reads in two places at once
-_AHEAD = 16 * CACHE_LINE
 
 
 def multiply(left: Left, right: Right, layout: str, block: int, sink: Sink, finish: Finish) -> None:
@@ -62,7 +61,7 @@ def _multiply(
             return
         for k in loop(first, first + count):
             for panel, column in product(panels, range(0, width, CACHE_LINE)):
-                panel.prefetch(k * width + column + _AHEAD, level=1)
+                panel.prefetch(k * width + column + READ_AHEAD, level=1)
             yield k, [panel.read(k * width + column) for panel, column in product(panels, columns)]
 
     for first, count in pieces(0, left.terms, block):
