@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 
 import tensorpost_kernels
-from tensorpost_kernels.backends.jit import fusing, groups, lowering
+from tensorpost_kernels.backends.jit import groups, lowering, taping
 from tensorpost_kernels.backends.jit.backend import JIT
 from tensorpost_kernels.backends.jit.runtime import launch
 from tensorpost_kernels.backends.jit.runtime.replay import Replay
@@ -102,8 +102,8 @@ def _balance(path: Path, inputs: dict[str, Any], cores: int) -> float:
     with (
         mock.patch.object(launch, "submit", note),
         mock.patch.object(groups, "record", noting),
-        mock.patch.object(lowering, "record", noting),
-        mock.patch.object(fusing, "rows_in", return_value=None),
+        mock.patch.object(taping, "record", noting),
+        mock.patch.object(taping, "can_be_recut", return_value=False),
         mock.patch.object(lowering, "Replay", wraps=Replay) as replays,
     ):
         tensorpost_kernels.compile(path)(inputs)

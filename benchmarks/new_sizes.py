@@ -5,7 +5,8 @@ Each size is run once as a new one and then again as a known one. The table goes
 
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,15 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 import tensorpost_kernels
-from tensorpost import ProgramBuilder, Value
+from tensorpost import Client, ProgramBuilder, Value
 from tensorpost_kernels.importers.onnx import import_model
 from tensorpost_tensors.dtypes import Array
 
 from .pages import DOCS, table, write_section
+from .wire_servers import tensorpost_server
 
 Inputs = dict[str, Array]
+Runner = Callable[[Inputs], object]
 
 LAYERS, WIDTH, HEADS, GROUPS, HIDDEN, VOCABULARY = 30, 576, 9, 3, 1536, 49_152  # those of SmolLM2-135M
 HEAD = WIDTH // HEADS
@@ -71,16 +74,22 @@ def sentence_of(length: int) -> Inputs:
     return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 
 
-def minilm() -> dict[str, Any]:
+def minilm_file() -> Path:
     """The model of examples/embeddings.py."""
-    return import_model(Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")))
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
-def race(document: dict[str, Any], inputs_at: Callable[[int], Inputs], sizes: Iterable[int]) -> tuple[float, float]:
+def served_minilm(client: Client) -> Runner:
+    """It is put anew as the example puts it, and so has no plans."""
+    client.put_program("minilm", minilm_file(), batch="batch_size")
+    return partial(client.run_program, "minilm")
+
+
+def race(run: Runner, inputs_at: Callable[[int], Inputs], sizes: Sequence[int]) -> tuple[float, float]:
     """The mean milliseconds at a new size and at a known one. The first run, at another size, packs the weights."""
-    run, seconds = tensorpost_kernels.compile(document), [0.0, 0.0]
+    seconds = [0.0, 0.0]
     run(inputs_at(4))
-    for size in (sizes := list(sizes)):
+    for size in sizes:
         inputs = inputs_at(size)
         for turn in range(2):
             start = time.perf_counter()
@@ -89,18 +98,22 @@ def race(document: dict[str, Any], inputs_at: Callable[[int], Inputs], sizes: It
     return 1000 * seconds[0] / len(sizes), 1000 * seconds[1] / len(sizes)
 
 
+def row(title: str, start: Callable[[], Runner], inputs_at: Callable[[int], Inputs], sizes: Sequence[int]) -> list[str]:
+    rounds = [race(start(), inputs_at, sizes) for _ in range(_ROUNDS)]
+    new, known = (statistics.median(times) for times in zip(*rounds, strict=True))
+    return [title, f"{new:.1f}", f"{known:.1f}", f"{statistics.median(new / known for new, known in rounds):.2f}"]
+
+
 def main() -> None:
-    races = [
-        (f"A decoder of {LAYERS} layers, one token after 5 to 44 others", decoder(), token_after, range(5, 45)),
-        ("MiniLM, one sentence of 5 to 128 tokens", minilm(), sentence_of, range(5, 129)),
+    compile, sentences = tensorpost_kernels.compile, (sentence_of, range(5, 129))
+    title = f"A decoder of {LAYERS} layers, one token after 5 to 44 others"
+    rows = [
+        row(title, partial(compile, decoder()), token_after, range(5, 45)),
+        row("MiniLM, one sentence of 5 to 128 tokens", partial(compile, import_model(minilm_file())), *sentences),
     ]
-    rows = []
-    for title, document, *sizes in races:
-        rounds = [race(document, *sizes) for _ in range(_ROUNDS)]  # type: ignore[arg-type]
-        new, known = (statistics.median(times) for times in zip(*rounds, strict=True))
-        ratio = statistics.median(new / known for new, known in rounds)
-        rows.append([title, f"{len(document['nodes']):,}", f"{new:.1f}", f"{known:.1f}", f"{ratio:.2f}"])
-    lines = table(["program", "nodes", "new size, ms", "known size, ms", "ratio"], rows)
+    with tensorpost_server() as server, Client(server.url) as client:
+        rows.append(row("The same MiniLM, through a server", partial(served_minilm, client), *sentences))
+    lines = table(["program", "new size, ms", "known size, ms", "ratio"], rows)
     print("\n".join(lines))
     write_section(DOCS / "programs.md", "new sizes", lines)
 

@@ -1,6 +1,7 @@
 """Dimensions, which are sizes or names, and the description of a tensor without its data."""
 
 import math
+import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -48,12 +49,16 @@ class Symbol:
     def _unchanged_by_one(self, other: "Dim") -> "Symbol":
         return self if other == 1 else Symbol()
 
+    def _times(self, other: "Dim") -> "Dim":
+        return 0 if other == 0 else self._unchanged_by_one(other)
+
     def _unknown(self, other: "Dim" = 0) -> "Symbol":
         return Symbol()
 
     __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _uncertain
     __add__ = __radd__ = __sub__ = _unchanged_by_zero
-    __mul__ = __rmul__ = __floordiv__ = _unchanged_by_one
+    __mul__ = __rmul__ = _times
+    __floordiv__ = _unchanged_by_one
     __rsub__ = __rfloordiv__ = __mod__ = __rmod__ = __neg__ = _unknown
 
 
@@ -63,13 +68,12 @@ Shape = tuple[Dim, ...]
 
 def product(dims: Iterable[Dim]) -> Dim:
     """The number of elements in a shape."""
-    dims = tuple(dims)
-    return 0 if 0 in dims else math.prod(dims)
+    return math.prod(dims)
 
 
 def differ(first: Shape, second: Shape) -> bool:
     """Whether two shapes are certain to be unequal."""
-    return len(first) != len(second) or any(a != b for a, b in zip(first, second, strict=True))
+    return len(first) != len(second) or any(map(operator.ne, first, second))
 
 
 def sizes(shape: Iterable[Dim]) -> tuple[int, ...]:
@@ -101,7 +105,7 @@ class Spec(NamedTuple):
 
     @property
     def size(self) -> Dim:
-        return 0 if 0 in self.shape else math.prod(self.shape)
+        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> Dim:
@@ -140,6 +144,8 @@ def read_shape(value: object, field: str, *, names: bool = False) -> Shape:
 
 def check_shape(shape: Shape, field: str) -> Shape:
     """`shape`, if an array can have it."""
+    if len(shape) <= MAX_RANK and 0 < math.prod(shape) <= _MAX_ELEMENTS:
+        return shape
     _check_rank(len(shape), field)
     if math.prod([dim for dim in shape if isinstance(dim, int) and dim]) > _MAX_ELEMENTS:
         raise TooLarge(f"the shape {quote(list(shape))} is too large: its sizes multiply to over 2^56.", field)

@@ -149,7 +149,7 @@ def test_a_shape_that_no_array_can_have_is_too_large():
 
 def test_a_comparison_with_a_name_is_true_only_if_it_is_certain():
     n = Symbol("n")
-    assert n == Symbol("n") and n * 1 + 0 == n and (n * 2).name is None
+    assert n == Symbol("n") and n * 1 + 0 == n and (n * 2).name is None and n * 0 == 0 * n == 0
     assert not any([n == 3, n != 3, n < 1, n >= 1, n == Symbol("m"), Symbol() == Symbol()])
 
 

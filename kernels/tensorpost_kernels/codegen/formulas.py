@@ -187,7 +187,7 @@ MOVES_BITS = ("select_v2", "cast", "transfer_dtype")
 
 def declined(call: Call) -> str | None:
     """Why its formula does not serve a call, if it does not."""
-    if any(len(each(value)) > _MOST_LIST_OPERANDS for value in call.inputs.values()):
+    if len(call.tensors) > _MOST_LIST_OPERANDS and max(map(len, map(each, call.inputs.values()))) > _MOST_LIST_OPERANDS:
         return f"it takes lists of at most {_MOST_LIST_OPERANDS} tensors"
     if "grad_rows" in call.inputs or call.attrs.get("multi_precision"):
         return "it takes only a dense gradient, without multi_precision"

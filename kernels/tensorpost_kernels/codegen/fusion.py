@@ -1,7 +1,8 @@
 """Which of a region's nodes run together as one kernel. Every target that evaluates formulas follows these rules."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
 
 from ..core.binding import Call
 from ..core.wiring import Wires
@@ -11,7 +12,8 @@ MAX_GROUP_NODES = 32
 _MOST_GROUP_READS = 160
 
 
-class Trait(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Trait:
     """What fusing needs to know of a call. It has no sizes, so groups found at one size hold for most others.
 
     `alike` tells for each input tensor of an elementwise call whether it has the result's shape.
@@ -19,14 +21,18 @@ class Trait(NamedTuple):
 
     is_elementwise: bool
     takes_followers: bool
-    alike: tuple[bool, ...]
+    alike: tuple[bool, ...] = ()
 
-    @classmethod
-    def of(cls, call: Call, *, takes_followers: bool) -> "Trait":
-        if call.operator not in FORMULAS:
-            return cls(False, takes_followers, ())
-        *inputs, result = call.tensors
-        return cls(True, takes_followers, tuple([spec.shape == result.shape for spec in inputs]))
+
+_shared = lru_cache(maxsize=4096)(Trait)
+
+
+def trait_of(call: Call, *, takes_followers: bool) -> Trait:
+    """Equal traits are one object, so that a key with one for each node is quick to hash."""
+    if call.operator not in FORMULAS:
+        return _shared(False, takes_followers)
+    shape = call.results[0].shape
+    return _shared(True, takes_followers, tuple([spec.shape == shape for spec in call.tensors[:-1]]))
 
 
 def group_nodes(nodes: Sequence[Wires], traits: Sequence[Trait], same_shape: Sequence[bool]) -> list[list[int]]:

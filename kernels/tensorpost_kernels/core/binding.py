@@ -1,6 +1,7 @@
 """Binding a call to its operator: names, defaults, dtypes and shapes. No data is needed."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -44,9 +45,8 @@ def each(value: T | list[T]) -> list[T]:
     return value if isinstance(value, list) else [value]
 
 
-def _specs_in(ports: Mapping[str, Any]) -> list[Spec]:
-    values = list(ports.values())
-    return [spec for value in values for spec in each(value)] if list in map(type, values) else values
+def _flat(values: list[Any]) -> list[Spec]:
+    return [spec for value in values for spec in each(value)]
 
 
 @dataclass(eq=False)
@@ -64,10 +64,12 @@ class Call:
     work: Dim
 
     def __post_init__(self) -> None:
-        self.results: list[Spec] = _specs_in(self.outputs)
+        self.results: list[Spec] = [*self.outputs.values()]
         """Every wanted output."""
-        self.tensors: list[Spec] = _specs_in(self.inputs) + self.results
+        self.tensors: list[Spec] = [*self.inputs.values(), *self.results]
         """Every input and wanted output."""
+        if list in map(type, self.tensors):
+            self.results, self.tensors = _flat(self.results), _flat(self.tensors)
 
     @cached
     def dtypes(self) -> dict[str, DType]:
@@ -89,7 +91,7 @@ class Call:
 
     def arguments(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """What the reference and the rules choose their arguments from."""
-        return {"dtypes": self.dtypes, **dict.fromkeys(self.operator.inputs), **inputs, **self.attrs}
+        return {"dtypes": self.dtypes, **self.operator.no_inputs, **inputs, **self.attrs}
 
 
 def bind(
@@ -124,9 +126,12 @@ def bind(
 def with_work(operator: Operator, inputs: dict[str, Any], attrs: dict[str, Any], outputs: dict[str, Any]) -> Call:
     """The call, whose work is what the operator's rule says, and one for each element that it reads or writes."""
     call = Call(operator, inputs, attrs, outputs, 0)
-    call.work = sum([spec.size for spec in call.tensors])
+    for spec in call.tensors:
+        call.work += math.prod(spec.shape)
     if operator.work_rule:
-        call.work += operator.work_rule(dict.fromkeys([*operator.inputs, *operator.outputs]) | outputs | inputs | attrs)
+        call.work += operator.work_rule(
+            {**operator.no_inputs, **dict.fromkeys(operator.outputs), **outputs, **inputs, **attrs}
+        )
     return call
 
 
@@ -221,7 +226,7 @@ def _shared_dtype(group: Mapping[str, Operand], allowed: tuple[DType, ...], *, t
 
 
 def _infer_outputs(operator: Operator, inputs: dict[str, Any], attrs: dict[str, Any]) -> dict[str, Any]:
-    absent = dict.fromkeys(operator.inputs)
+    absent = operator.no_inputs
     if operator.shape_rule:
         shapes = operator.shape_rule(absent | inputs | attrs)
     else:

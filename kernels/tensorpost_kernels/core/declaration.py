@@ -8,6 +8,7 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from types import NoneType
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
@@ -36,8 +37,13 @@ class Rule:
         parameters = inspect.signature(function).parameters
         self.takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
         self.names = tuple(parameters)
+        # Passing by position is several times quicker, and a program runs many rules at each new size.
+        by_position = inspect.isfunction(function) and function.__code__.co_argcount == len(self.names) > 1
+        self._pick = itemgetter(*self.names) if by_position else None
 
     def __call__(self, arguments: Mapping[str, Any]) -> Any:
+        if self._pick:
+            return self.function(*self._pick(arguments))
         return self.function(**(arguments if self.takes_all else {name: arguments[name] for name in self.names}))
 
 
@@ -132,12 +138,12 @@ class Operator:
         hints = get_type_hints(reference, include_extras=True)
         self.inputs: dict[str, Port] = {}
         self.attributes: dict[str, Attribute] = {}
-        self._groups: dict[str, type[Any]] = {}
+        self._groups: dict[str, tuple[type[Any], list[str]]] = {}
         for key, parameter in inspect.signature(reference).parameters.items():
             if parameter.kind is not parameter.KEYWORD_ONLY:
                 self.inputs[key] = Port.declared(key, hints[key])
             elif dataclasses.is_dataclass(hints[key]):
-                self._groups[key] = hints[key]
+                self._groups[key] = hints[key], [field.name for field in dataclasses.fields(hints[key])]
                 self.attributes |= {attribute.name: attribute for attribute in _group_attributes(hints[key])}
             else:
                 self.attributes[key] = Attribute.declared(key, hints[key], parameter.default)
@@ -190,11 +196,15 @@ class Operator:
 
     def with_groups(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes, and beside them each dataclass that gathers some."""
-        groups = {
-            key: group(**{field.name: attrs[field.name] for field in dataclasses.fields(group)})
-            for key, group in self._groups.items()
-        }
-        return {**attrs, **groups}
+        found = dict(attrs)
+        for key, (group, names) in self._groups.items():
+            found[key] = group(**{name: attrs[name] for name in names})
+        return found
+
+    @cached
+    def no_inputs(self) -> dict[str, None]:
+        """What a rule is given for an input that a call lacks."""
+        return dict.fromkeys(self.inputs)
 
     @cached
     def input_names(self) -> Names:

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from tensorpost_tensors.dims import Spec, check_shape
+from tensorpost_tensors.dtypes import DType
 from tensorpost_tensors.errors import TensorpostError
 
-from .binding import Call, with_work
+from .binding import Call, each, with_work
 from .shapes import broadcast
 
 
@@ -18,21 +19,19 @@ def rebind(call: Call, inputs: dict[str, Any], changed: Mapping[str, Any]) -> Ca
             read = {name: operator.attributes[name].read(changed, names=False) for name in changed}
             attrs = operator.with_groups(attrs | read)
         if operator.shape_rule:
-            shapes: Any = operator.shape_rule(dict.fromkeys(operator.inputs) | inputs | attrs)
+            shapes: Any = operator.shape_rule({**operator.no_inputs, **inputs, **attrs})
         else:
             shapes = broadcast({name: spec.shape for name, spec in inputs.items()})
-        outputs = {
-            name: _reshaped(old, shapes if type(shapes) in (tuple, list) else shapes[name])
-            for name, old in call.outputs.items()
-        }
+        outputs: dict[str, Any] = {}
+        for name, old in call.outputs.items():
+            shape = shapes if type(shapes) in (tuple, list) else shapes[name]
+            outputs[name] = (
+                _several(old[0].dtype, shape) if type(old) is list else Spec(old.dtype, check_shape(tuple(shape), ""))
+            )
     except (TensorpostError, KeyError):
         return None
     return with_work(operator, inputs, attrs, outputs)
 
 
-def _reshaped(old: Spec | list[Spec], shape: Any) -> Spec | list[Spec]:
-    if isinstance(old, list):
-        return [
-            Spec(old[0].dtype, check_shape(tuple(each), "")) for each in (shape if type(shape) is list else [shape])
-        ]
-    return Spec(old.dtype, check_shape(tuple(shape), ""))
+def _several(dtype: DType, shapes: Any) -> list[Spec]:
+    return [Spec(dtype, check_shape(tuple(shape), "")) for shape in each(shapes)]

@@ -1,6 +1,7 @@
 """Geometry that many shape rules share. Any dimension here may be a name."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from tensorpost_tensors.dims import Dim, Shape, Spec, Symbol, differ
 from tensorpost_tensors.dtypes import Array
@@ -72,7 +73,8 @@ def axis_within(name: str, axis: int, rank: int) -> int:
     return axis % rank
 
 
-def distinct_axes(name: str, axes: Sequence[int], rank: int) -> tuple[int, ...]:
+@lru_cache(maxsize=256)
+def distinct_axes(name: str, axes: tuple[int, ...] | range, rank: int) -> tuple[int, ...]:
     """As `axis_within`, for a list in which no axis may stand twice."""
     counted = tuple(axis_within(name, axis, rank) for axis in axes)
     if len(set(counted)) != len(counted):
@@ -91,7 +93,7 @@ def known_dim(*dims: Dim) -> Dim:
 
 
 def require_rank(name: str, tensor: Spec, rank: int, *, or_more: bool = False) -> None:
-    if tensor.ndim < rank or (tensor.ndim > rank and not or_more):
+    if tensor.ndim < rank if or_more else tensor.ndim != rank:
         wanted = f"{rank} or more" if or_more else rank
         raise bad_input(name, f"{name} must have rank {wanted}, but has shape {list(tensor.shape)}.")
 

@@ -1,14 +1,15 @@
 """Binding a node to what planning knows of its values. Nodes of one kind that meet the same facts are bound once."""
 
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorpost_tensors.cached import cached
-from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec, size, sizes
+from tensorpost_tensors.dims import MAX_LIST_LENGTH, Spec, sizes
 from tensorpost_tensors.dtypes import NUMPY, Array
 from tensorpost_tensors.errors import InvalidRequest, TooLarge
 from tensorpost_tensors.values import Formatted, Tensor, spec_of
@@ -27,25 +28,35 @@ from .nodes import Node, is_true
 from .placement import Placing, is_asked_first, placing_of
 
 
-class Fact(NamedTuple):
-    """A value's spec, and the bytes of its data if planning needs that."""
+class Known(NamedTuple):
+    """A small value whose data planning needs."""
 
     spec: Spec
-    contents: bytes | None = None
+    contents: bytes
 
     @classmethod
-    def known(cls, tensor: Tensor) -> "Fact":
+    def of(cls, tensor: Tensor) -> "Known":
         _require_small(spec := spec_of(tensor))
         return cls(spec, (formats.to_plain(tensor, "inputs") if isinstance(tensor, Formatted) else tensor).tobytes())
 
     @property
-    def data(self) -> Array:
-        assert self.contents is not None
-        return np.frombuffer(self.contents, NUMPY[self.spec.dtype]).reshape(sizes(self.spec.shape))
+    def shape(self) -> tuple[int, ...]:
+        return sizes(self.spec.shape)
 
     @property
-    def nbytes(self) -> int:
-        return size(formats.stored_bytes(self.spec) if self.spec.format else self.spec.nbytes)
+    def data(self) -> Array:
+        return np.frombuffer(self.contents, NUMPY[self.spec.dtype]).reshape(self.shape)
+
+
+Fact = Spec | Known
+"""What planning knows of a value."""
+
+_ONLY_SPECS = frozenset([Spec])
+_DTYPE_AND_FORMAT = attrgetter("dtype", "format")
+
+
+def spec_in(fact: Fact) -> Spec:
+    return fact.spec if isinstance(fact, Known) else fact
 
 
 def _require_small(spec: Spec) -> None:
@@ -66,13 +77,18 @@ class Kind:
     backend: str
     settled: Backend | None
     _first_calls: dict[Hashable, Call] = field(default_factory=dict)
-    _settled_placings: dict[Hashable, tuple[Placing, Condition]] = field(default_factory=dict)
+    _settled_placings: dict[Hashable, tuple[tuple[Placing, object], Condition]] = field(default_factory=dict)
 
     @cached
     def slots(self) -> Wiring:
         """Where each input is among the values that its node reads."""
         numbers = itertools.count()
         return _mapped(self.node.inputs, lambda _: next(numbers))
+
+    @cached
+    def gives_lists(self) -> bool:
+        """Then a call may give another number of tensors than the node names."""
+        return list in map(type, self.node.outputs.values())
 
     @property
     def signature(self) -> Hashable:
@@ -91,15 +107,18 @@ class Kind:
             self._first_calls[dtypes] = call
         return call
 
-    def place(self, call: Call, dtypes: Hashable) -> Placing:
-        """If no back end is asked before the settled one, only its kernel's own condition can change with the sizes."""
+    def place(self, call: Call, dtypes: Hashable) -> tuple[Placing, object]:
+        """The placing, and its token.
+
+        If no back end is asked before the settled one, only its kernel's own condition can change with the sizes.
+        """
         if (known := self._settled_placings.get(dtypes)) and not known[1](call):
             return known[0]
         placing = placing_of(call, self.backend, self.settled)
-        backend, operator = placing.seat.backend, call.operator
+        backend, operator, placed = placing.seat.backend, call.operator, (placing, token(placing))
         if backend is self.settled and operator in backend.kernels and is_asked_first(backend, operator):
-            self._settled_placings[dtypes] = placing, backend.kernels[operator].declines
-        return placing
+            self._settled_placings[dtypes] = placed, backend.kernels[operator].declines
+        return placed
 
 
 class Bound:
@@ -112,17 +131,21 @@ class Bound:
     call: Call | None = None
     placing: Placing | None = None
     placing_token: object = None
-    work = 0
+    results: Sequence[Fact | None]
+    work: Any = 0
 
     def __init__(self, key: tuple[Any, ...]) -> None:
         checkpoint()
         kind: Kind = key[0]
+        if _ONLY_SPECS.issuperset(map(type, read := key[1:])):  # as is usual
+            self._bind(kind, read, read, {})
+            return
         node = kind.node
-        read, rest = key[1 : 1 + len(node.reads)], iter(key[1 + len(node.reads) :])
-        fed = dict(zip(node.fed, rest, strict=False))
+        read, rest = read[: len(node.reads)], iter(read[len(node.reads) :])
+        fed = {name: next(rest) for name in node.fed}
         flag = None if node.when is None else next(rest)
-        sizes = dict(zip(node.dimensions, rest, strict=False))
-        self.results: list[Fact | None] = list(rest)
+        sizes = {name: next(rest) for name in node.dimensions}
+        self.results = list(rest)
         if node.when is not None and not is_true(flag and flag.data):
             return
         if any(self.results):
@@ -130,17 +153,19 @@ class Bound:
         if None in key:
             _require_written(gather(kind.slots, read), "inputs")
             _require_written(fed, "attrs")
-        changing = node.changing_attrs(sizes, {name: fact.data for name, fact in fed.items()}) if sizes or fed else {}
-        specs = [fact.spec for fact in read]
-        dtypes = tuple([spec[::2] for spec in specs])
+        changing = node.changing_attrs(sizes, {name: fact.data for name, fact in fed.items()})
+        self._bind(kind, read, list(map(spec_in, read)), changing)
+
+    def _bind(self, kind: Kind, read: Sequence[Fact], specs: Sequence[Spec], changing: dict[str, Any]) -> None:
+        dtypes = tuple(map(_DTYPE_AND_FORMAT, specs))
         self.call = call = kind.bind(gather(kind.slots, specs), dtypes, changing)
         if kind.is_early:
             results = evaluate_early(call, gather(kind.slots, read))
-            self.results = list(map(Fact.known, scatter(node.outputs, results).values()))
+            self.results = list(map(Known.of, scatter(kind.node.outputs, results).values()))
         else:
-            self.results = list(map(Fact, scatter(node.outputs, call.outputs).values()))
-            self.placing, self.work = kind.place(call, dtypes), size(call.work)
-            self.placing_token = token(self.placing)
+            self.results = list(scatter(kind.node.outputs, call.outputs).values()) if kind.gives_lists else call.results
+            self.placing, self.placing_token = kind.place(call, dtypes)
+            self.work = call.work
 
 
 def _require_written(facts: dict[str, Any], side: str) -> None:

@@ -11,7 +11,6 @@ from .. import formats
 from ..backends.regions import Constants
 from ..runtime.jobs import Cost
 from ..runtime.locks import Lock
-from .facts import Fact
 from .graph import Graph
 from .nodes import Node, needed_nodes
 from .stages import Stage
@@ -64,7 +63,7 @@ class Folding:
 
     def prepare(self, names: Sequence[str]) -> Fold:
         stage = self.stage(wanted := self._missing(names))
-        schedule = stage.plan(tuple(Fact(self._graph.specs[name]) for name in stage.takes), {})
+        schedule = stage.plan(tuple(self._graph.specs[name] for name in stage.takes), {})
         laid_out = sum(size(self._graph.specs[name].nbytes) for name in self._missing(stage.takes))
 
         def fold() -> None:

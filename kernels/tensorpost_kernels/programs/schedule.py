@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorpost_tensors.cached import cached
+from tensorpost_tensors.dims import size
 from tensorpost_tensors.values import Tensor
 
+from .. import formats
 from ..backends.regions import HOST, Buffer, Memory, Region
 from ..runtime.jobs import INSTANT_WORK, Cost
-from .facts import Fact
+from .facts import Fact, Known, spec_in
 from .placement import Arrangement
 from .profile import Profile
 
@@ -36,6 +38,11 @@ def _in(memory: Memory, value: Any) -> Buffer:
     return value.buffer if value.memory is memory else memory.upload(value.on_host)
 
 
+def _stored_bytes(fact: Fact) -> int:
+    spec = spec_in(fact)
+    return size(formats.stored_bytes(spec) if spec.format else spec.nbytes)
+
+
 class Schedule:
     """`facts` are those of the values that cross a region's edge."""
 
@@ -52,19 +59,19 @@ class Schedule:
         self._arrangement, self._regions, self._facts = arrangement, regions, facts
         self._work, self._own_bytes = work, nbytes
         self.executables = [part.lower(region) for part, region in zip(arrangement.parts, regions, strict=True)]
-        self._known = {name: fact.data for name, fact in facts.items() if fact.contents is not None}
-        self.outputs = {name: facts[name].spec for name in gives if name in facts}
+        self._known = {name: fact.data for name, fact in facts.items() if isinstance(fact, Known)}
+        self.outputs = {name: spec_in(facts[name]) for name in gives if name in facts}
         self.has_run = False
 
     @cached
     def cost(self) -> Cost:
-        written = [[self._facts[name].nbytes for name in region.outline.gives] for region in self._regions]
+        written = [[_stored_bytes(self._facts[name]) for name in region.outline.gives] for region in self._regions]
         peak = self._arrangement.lifetimes.peak(
             (sizes, max(0, executable.peak_bytes - sum(sizes)))
             for sizes, executable in zip(written, self.executables, strict=True)
         )
         # The peak is counted beside the results, because a region may keep those apart from its workspace.
-        return Cost(sum([self._facts[name].nbytes for name in self.outputs]), peak, self._work)
+        return Cost(sum(map(_stored_bytes, self.outputs.values())), peak, self._work)
 
     @property
     def nbytes(self) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -16,8 +17,8 @@ from ..core.wiring import at_node
 from ..dispatch.calls import choose
 from ..operators.sizes import shape
 from ..runtime.cache import BoundedCache
-from ..runtime.repeats import Repeats
-from .facts import Bound, Fact, Kind
+from ..runtime.repeats import Items, Repeats
+from .facts import Bound, Fact, Kind, Known, spec_in
 from .graph import Graph
 from .nodes import Node
 from .placement import Arrangement, placing_of
@@ -64,9 +65,9 @@ class Stage:
         # Planning fills one list: each node's kind, the facts of the constants, a run's own key, and each result.
         kinds: dict[Hashable, Kind] = {}
         found = (self._kind(node, original) for node, original in zip(self.nodes, nodes, strict=True))
-        self._start: list[object] = [kinds.setdefault(kind.signature, kind) for kind in found]
-        self._start += [
-            Fact.known(graph.constants[name]) if name in self._deciding else Fact(graph.specs[name])
+        start: list[Hashable] = [kinds.setdefault(kind.signature, kind) for kind in found]
+        start += [
+            Known.of(graph.constants[name]) if name in self._deciding else graph.specs[name]
             for name in self.reads_fixed
         ]
         self._slots = {name: len(nodes) + at for at, name in enumerate([*self.reads_fixed, *self.takes])}
@@ -79,7 +80,7 @@ class Stage:
             reads.append([at, *(self._slots[name] for name in node.needs), *sized, *earlier])
             self._slots |= {name: count + at for at, name in enumerate(node.writes)}
             count += len(node.writes)
-        self._repeats: Repeats[Bound] = Repeats(reads, Bound)
+        self._repeats: Repeats[Bound] = Repeats(start, reads, Bound)
         self._arrangements: BoundedCache[Arrangement] = BoundedCache(_KEPT_ARRANGEMENTS)
 
     def _kind(self, node: Node, original: Node) -> Kind:
@@ -91,7 +92,7 @@ class Stage:
         """All that its plan depends on. A value is absent if no branch has written it."""
         return (
             *[
-                None if value is None else Fact.known(value) if name in self._deciding else Fact(spec_of(value))
+                None if value is None else Known.of(value) if name in self._deciding else spec_of(value)
                 for name, value in zip(self.takes, map(values.get, self.takes), strict=True)
             ],
             *[sizes[name] for name in self.dimensions],
@@ -101,14 +102,14 @@ class Stage:
         """Check every node against the sizes. Nothing large is computed, and nothing is compiled."""
         bound: list[Bound] = []
         try:
-            facts = self._repeats.run([*self._start, *key], bound)
+            facts = self._repeats.run(key, bound)
         except TensorpostError:
             node = self.nodes[len(bound)]
             with at_node(node.index, node.name):
                 raise
         distinct = set(bound)
-        met = [*key[: len(self.takes)], *[fact for each in distinct for fact in each.results]]
-        if 0 in sizes.values() or 0 in [dim for fact in met if fact for dim in fact.spec.shape]:
+        met = chain(key[: len(self.takes)], *map(attrgetter("results"), distinct))
+        if 0 in sizes.values() or 0 in chain(*map(attrgetter("shape"), filter(None, met))):
             self._check_declared(facts, sizes)
 
         arrangement = self._arrangements.get(
@@ -120,11 +121,11 @@ class Stage:
         calls = list(map(attrgetter("call"), bound))
 
         def fact_of(name: str) -> Fact:
-            fact: Fact = facts[self._slots[name]]
+            fact: Fact = facts.at(self._slots[name])
             return fact
 
         regions = [
-            Region(part.outline, part.pick(calls), [fact_of(name).spec for name in part.outline.takes])
+            Region(part.outline, part.pick(calls), [spec_in(fact_of(name)) for name in part.outline.takes])
             for part in arrangement.parts
         ]
         crossing = [
@@ -140,17 +141,17 @@ class Stage:
             nbytes=_BYTES_PER_CALL * len(distinct) + 32 * len(bound),
         )
 
-    def _check_declared(self, facts: Sequence[Fact | None], sizes: Mapping[str, int]) -> None:
+    def _check_declared(self, facts: Items, sizes: Mapping[str, int]) -> None:
         """A size of 0 can change what an attribute means, as in `reshape`. A run must keep to what the put said."""
         for name in self._slots:
-            if name in self._graph.unsure or (fact := facts[self._slots[name]]) is None:
+            if name in self._graph.unsure or (fact := facts.at(self._slots[name])) is None:
                 continue
             declared = self._graph.specs[name]
             filled = [sizes.get(dim.name or "", dim) if isinstance(dim, Symbol) else dim for dim in declared.shape]
-            if differ(fact.spec.shape, tuple(filled)):
+            if differ(fact.shape, tuple(filled)):
                 [node] = (node for node in self.nodes if name in node.writes)
                 detail = (
-                    f"here {quote(name)} would be {fact.spec}, but the program declares {declared}, or {filled}. "
+                    f"here {quote(name)} would be {spec_in(fact)}, but the program declares {declared}, or {filled}. "
                     "A size of 0 changes what a 0 in a shape means. Set allowzero to say which is meant."
                 )
                 with at_node(node.index, node.name):

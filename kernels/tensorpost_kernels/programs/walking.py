@@ -10,7 +10,7 @@ from tensorpost_tensors.errors import InvalidRequest, quote
 from ..core.binding import Call
 from ..core.wiring import at_node, gather, scatter
 from ..operators.sizes import shape
-from .facts import Fact, evaluate_early
+from .facts import Known, evaluate_early
 from .nodes import Node, is_true
 
 
@@ -32,9 +32,7 @@ def walk(
         yield node, call
         if node in early and not values.keys() >= set(node.writes):
             facts = {
-                name: Fact(specs[name])
-                if node.operator is shape
-                else Fact.known(convert(values[name], specs[name].dtype))
+                name: specs[name] if node.operator is shape else Known.of(convert(values[name], specs[name].dtype))
                 for name in node.reads
             }
             values |= scatter(node.outputs, evaluate_early(call, gather(node.inputs, facts)))

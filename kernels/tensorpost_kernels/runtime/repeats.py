@@ -4,7 +4,7 @@ A model of a thousand nodes has a few dozen different calls, and a new size chan
 """
 
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -48,92 +48,108 @@ T = TypeVar("T", bound=Outcome)
 
 
 class _Pattern(NamedTuple):
-    """Which items were equal in a pass. Equal ones share a number, and `steps` are the different steps over those."""
+    """Which items were equal in a pass. Equal ones share a number, which is their place in a short list.
+
+    That list has the different ones among the `fixed` and the given items, and then the results of the different
+    `steps`. A step picks what it reads, and has the places of those results that should equal an earlier one.
+    """
 
     numbers: list[int]
+    fixed: tuple[Any, ...]
     firsts: Picker
     given: Picker
-    steps: list[tuple[Picker, list[int]]]
-    all_items: Picker
+    steps: list[tuple[Picker, list[tuple[int, int]]]]
     all_outcomes: Picker
 
 
-class _Outcomes(dict[K, V]):
-    def __init__(self, before: Mapping[K, V], make: Callable[[K], V]) -> None:
-        self._before, self._make = before, make
+class Items(NamedTuple):
+    """The items after a pass. Equal ones may share a place among the `values`."""
 
-    def __missing__(self, key: K) -> V:
-        value = self[key] = self._before.get(key) or self._make(key)
-        return value
+    values: Sequence[Any]
+    numbers: Sequence[int]
+
+    def at(self, index: int) -> Any:
+        return self.values[self.numbers[index]]
 
 
 class Repeats(Generic[T]):
     """Passes over steps that each read some items of a list, and add their outcome's results to it.
 
-    A step's outcome is made from the items that it reads, unless this pass or the one before has met the same.
+    The list starts with the `fixed` items, and then has those that are given to a pass. A step's outcome is made from
+    the items that it reads, unless this pass or the one before has met the same.
 
     A pass guesses that the items which were equal before are equal again, and so takes only the different steps. If
     that proves wrong, it takes them all, and guesses more carefully from then on.
     """
 
-    def __init__(self, reads: Sequence[Sequence[int]], make: Callable[[tuple[Any, ...]], T]) -> None:
-        self._reads, self._make = reads, make
+    def __init__(
+        self, fixed: Sequence[Hashable], reads: Sequence[Sequence[int]], make: Callable[[tuple[Any, ...]], T]
+    ) -> None:
+        self._fixed, self._reads, self._make = fixed, reads, make
         self._pattern: _Pattern | None = None
-        self._latest: Mapping[tuple[Any, ...], T] = {}
+        self._latest: dict[tuple[Any, ...], T] = {}
 
-    def run(self, given: list[Any], found: list[T]) -> Sequence[Any]:
-        """All items. `found` gets each step's outcome, so after an error its length is the number of that step."""
-        outcomes = _Outcomes(self._latest, self._make)
-        items = self._pass(given, outcomes, found)
-        self._latest = dict(outcomes)
+    def run(self, given: tuple[Any, ...], found: list[T]) -> Items:
+        """`found` gets each step's outcome, so after an error its length is the number of that step."""
+        outcomes: dict[tuple[Any, ...], T] = {}
+        pattern = self._pattern
+        items = (pattern and self._guess(pattern, given, outcomes, found)) or self._take_all(given, outcomes, found)
+        self._latest = outcomes
         return items
 
-    def _pass(self, given: list[Any], outcomes: Mapping[tuple[Any, ...], T], found: list[T]) -> Sequence[Any]:
-        if self._pattern and (guessed := _guess(self._pattern, given, outcomes)):
-            found += guessed[1]
-            return guessed[0]
-        items = list(given)
+    def _outcome(self, key: tuple[Any, ...], outcomes: dict[tuple[Any, ...], T]) -> T:
+        outcome = outcomes[key] = outcomes.get(key) or self._latest.get(key) or self._make(key)
+        return outcome
+
+    def _guess(
+        self, pattern: _Pattern, given: tuple[Any, ...], outcomes: dict[tuple[Any, ...], T], found: list[T]
+    ) -> Items | None:
+        values, different = [*pattern.fixed, *pattern.firsts(given)], []
+        if pattern.given(values) != given:
+            return None
+        for pick, twins in pattern.steps:
+            try:
+                different.append(outcome := self._outcome(pick(values), outcomes))
+            except TensorpostError:  # the whole pass meets it again, and knows where
+                return None
+            values += outcome.results
+            for own, earlier in twins:
+                if values[own] != values[earlier]:
+                    return None
+        found += pattern.all_outcomes(different)
+        return Items(values, pattern.numbers)
+
+    def _take_all(self, given: tuple[Any, ...], outcomes: dict[tuple[Any, ...], T], found: list[T]) -> Items:
+        items = [*self._fixed, *given]
         for reads in self._reads:
-            found.append(outcomes[tuple([items[index] for index in reads])])
+            found.append(self._outcome(tuple([items[index] for index in reads]), outcomes))
             items += found[-1].results
-        self._pattern = self._learn(items, len(given), found)
-        return items
+        self._pattern = self._learn(items, len(self._fixed) + len(given), found)
+        return Items(items, range(len(items)))
 
-    def _learn(self, items: list[Any], given: int, found: list[T]) -> _Pattern:
-        before = self._pattern.numbers if self._pattern else [0] * len(items)
-        places: dict[Hashable, int] = {}
-        firsts = [places.setdefault((item, before[at]), at) for at, item in enumerate(items)]
-        number_at = {first: number for number, first in enumerate(places.values())}
-        numbers = [number_at[first] for first in firsts]
-        steps: dict[tuple[tuple[int, ...], tuple[int, ...]], int] = {}
-        kinds, start = [], given
+    def _learn(self, items: list[Any], start: int, found: list[T]) -> _Pattern:
+        """The results begin at `start`. Items that have differed before stay apart."""
+        keys = list(zip(items, self._pattern.numbers if self._pattern else [0] * len(items), strict=True))
+        number_of: dict[Hashable, int] = {}
+        numbers = [number_of.setdefault(key, len(number_of)) for key in keys[:start]]
+        places, count, fixed = {number: at for at, number in enumerate(numbers)}, len(number_of), len(self._fixed)
+        known = len(set(numbers[:fixed]))
+        kind_of: dict[Hashable, int] = {}
+        steps: list[tuple[Picker, list[tuple[int, int]]]] = []
+        kinds = []
         for reads, outcome in zip(self._reads, found, strict=True):
-            written, start = numbers[start : start + len(outcome.results)], start + len(outcome.results)
-            kinds.append(steps.setdefault((tuple([numbers[index] for index in reads]), tuple(written)), len(steps)))
+            read, own = [numbers[index] for index in reads], range(count, count + len(outcome.results))
+            written = list(map(number_of.setdefault, keys[len(numbers) : len(numbers) + len(own)], own))
+            numbers += written
+            kinds.append(kind := kind_of.setdefault((*read, None, *written), len(steps)))
+            if kind == len(steps):
+                steps.append((picker(read), [pair for pair in zip(own, written, strict=True) if pair[0] != pair[1]]))
+                count = own.stop
         return _Pattern(
             numbers,
-            firsts=picker([first for first in places.values() if first < given]),
-            given=picker(numbers[:given]),
-            steps=[(picker(reads), list(written)) for reads, written in steps],
-            all_items=picker(numbers),
+            fixed=tuple([items[places[number]] for number in range(known)]),
+            firsts=picker([places[number] - fixed for number in range(known, len(places))]),
+            given=picker(numbers[fixed:start]),
+            steps=steps,
             all_outcomes=picker(kinds),
         )
-
-
-def _guess(
-    pattern: _Pattern, given: list[Any], outcomes: Mapping[tuple[Any, ...], T]
-) -> tuple[Sequence[Any], Sequence[T]] | None:
-    values, found = list(pattern.firsts(given)), []
-    if pattern.given(values) != tuple(given):
-        return None
-    for pick, written in pattern.steps:
-        try:
-            found.append(outcome := outcomes[pick(values)])
-        except TensorpostError:  # the whole pass meets it again, and knows where
-            return None
-        for number, result in zip(written, outcome.results, strict=True):
-            if number == len(values):
-                values.append(result)
-            elif values[number] != result:
-                return None
-    return pattern.all_items(values), pattern.all_outcomes(found)

@@ -16,20 +16,21 @@ def step(key):
 def test_a_pass_that_guesses_gives_what_taking_every_step_gives():
     for seed in range(200):
         chance = random.Random(seed)
-        reads = [chance.choices(range(4 + 2 * at), k=chance.randint(1, 3)) for at in range(8)]
-        repeats = Repeats(reads, step)
+        reads = [chance.choices(range(6 + 2 * at), k=chance.randint(1, 3)) for at in range(8)]
+        repeats = Repeats(fixed := chance.choices(range(3), k=2), reads, step)
         for _ in range(6):
             given, found = chance.choices(range(3), k=4), []
-            items, expected = list(given), []
+            items, expected = fixed + given, []
             for indexes in reads:
                 expected.append(step([items[index] for index in indexes]))
                 items += expected[-1].results
-            assert list(repeats.run(given, found)) == items and found == expected, seed
+            outcome = repeats.run(tuple(given), found)
+            assert list(map(outcome.at, range(len(items)))) == items and found == expected, seed
 
 
 def test_only_the_pass_before_is_remembered():
     made = []
-    repeats = Repeats([[0], [1]], lambda key: made.append(*key) or Outcome([]))
-    for given in ([1, 2], [1, 3], [1, 2]):
+    repeats = Repeats([], [[0], [1]], lambda key: made.append(*key) or Outcome([]))
+    for given in ((1, 2), (1, 3), (1, 2)):
         repeats.run(given, [])
     assert made == [1, 2, 3, 2]

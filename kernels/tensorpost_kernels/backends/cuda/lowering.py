@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from tensorpost_kernels.codegen.formulas import FORMULAS
-from tensorpost_kernels.codegen.fusion import Trait, group_nodes
+from tensorpost_kernels.codegen.fusion import group_nodes, trait_of
 from tensorpost_kernels.core.wiring import Link, Wires, at_node, gather
 from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_kernels.runtime.jobs import checkpoint
@@ -96,7 +96,7 @@ class Lowered:
     @cached
     def groups(self) -> list[list[int]]:
         outline, calls, _ = self._region
-        traits = [Trait.of(call, takes_followers=call.operator in FORMULAS) for call in calls]
+        traits = [trait_of(call, takes_followers=call.operator in FORMULAS) for call in calls]
         return group_nodes(
             outline.nodes, traits, [a.results[0].shape == b.results[0].shape for a, b in pairwise(calls)]
         )

@@ -28,4 +28,7 @@ def too_small(call: Call) -> str | None:
 
 
 def is_empty(call: Call) -> str | None:
-    return "it takes no empty tensors" if any(0 in spec.shape for spec in call.tensors) else None
+    for spec in call.tensors:
+        if 0 in spec.shape:
+            return "it takes no empty tensors"
+    return None

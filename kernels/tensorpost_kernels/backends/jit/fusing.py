@@ -2,29 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 from tensorpost_kernels.core.binding import Call
-from tensorpost_kernels.core.wiring import Link, Wiring
-from tensorpost_kernels.runtime.cache import BoundedCache
-from tensorpost_kernels.runtime.jobs import checkpoint
+from tensorpost_kernels.core.wiring import Link, Wiring, names_in
 from tensorpost_kernels.runtime.repeats import Repeats, Shared
 from tensorpost_tensors.cached import cached
-from tensorpost_tensors.dims import Spec, size, sizes
+from tensorpost_tensors.dims import Spec, size
 
 from ..regions import Lifetimes, Region
 from .groups import BUILDERS, Group, Packing
-from .recutting import can_be_recut, recut, rows_in
-from .runtime.stand_ins import Layout
-from .runtime.tape import Tape, View
-
-_KEPT_TAPES = 8
-_KEPT_MODELS = 256
 
 
 @dataclass(frozen=True, eq=False)
-class _Kind:
+class Kind:
     """How a group's calls are wired, and which of the first's inputs are fixed.
 
     Its values are numbered from 0: those that it takes, and then those that it writes.
@@ -35,73 +26,49 @@ class _Kind:
     gives: list[int]
     constant_ports: list[str]
 
+    def group(self, calls: Sequence[Call]) -> Group:
+        links = [Link(call, *wiring) for call, wiring in zip(calls, self.wirings, strict=True)]
+        return Group(links, dict(zip(self.gives, self.specs(calls), strict=True)), in_program=True)
 
-_Models = BoundedCache[tuple[Tape, Sequence[Call]]]
-"""Tapes that can be recut. Each is kept with its calls, since its key has the identities of their attributes."""
+    def specs(self, calls: Sequence[Call]) -> list[Spec]:
+        """Of the values that it gives."""
+        return [calls[link].results[place] for link, place in self._given_by]
+
+    @cached
+    def _given_by(self) -> list[tuple[int, int]]:
+        written = [(link, at) for link, (_, writes) in enumerate(self.wirings) for at in range(len(names_in(writes)))]
+        return [written[name - len(self.takes)] for name in self.gives]
 
 
 class SizedGroup:
-    """A group at certain sizes. All groups of one kind with the same calls share it, and so its tapes."""
+    """The memory that a group needs at certain sizes. Its key is its kind, and then its calls."""
 
     results = ()
 
-    def __init__(self, key: tuple[Any, ...], models: _Models) -> None:
-        self.kind: _Kind = key[0]
-        self._models = models
+    def __init__(self, key: tuple[Any, ...]) -> None:
+        self._kind: Kind = key[0]
         self._calls: Sequence[Call] = key[1:]
-        self._tapes: dict[tuple[Layout, ...], Tape] = {}
-
-    @property
-    def group(self) -> Group:
-        links = [Link(call, *wiring) for call, wiring in zip(self._calls, self.kind.wirings, strict=True)]
-        return Group(links, dict(zip(self.kind.gives, self._gives(), strict=True)), in_program=True)
-
-    def _gives(self) -> list[Spec]:
-        written = [spec for call in self._calls for spec in call.results]
-        return [written[name - len(self.kind.takes)] for name in self.kind.gives]
-
-    def tape(self, layouts: tuple[Layout, ...]) -> Tape:
-        """For inputs that lie like this."""
-        call = self._calls[0]
-        if (view := BUILDERS[call.operator].view) and call.results[0].size and (result := view(call, *layouts)):
-            return View(result)
-        if (tape := self._tapes.get(layouts)) is None:
-            if len(self._tapes) == _KEPT_TAPES:
-                self._tapes.clear()
-            tape = self._tapes[layouts] = self._new_tape(layouts)
-        return tape
-
-    def _new_tape(self, layouts: tuple[Layout, ...]) -> Tape:
-        rows = rows_in(self._calls, layouts)
-        if rows and (model := self._models.find((self.kind, rows.key))):
-            return recut(model[0], rows.number, [sizes(spec.shape) for spec in self._gives()])
-        checkpoint()
-        tape = self.group.record(dict(zip(self.kind.takes, layouts, strict=True)))
-        if rows and can_be_recut(tape, rows):
-            self._models.put((self.kind, rows.key), (tape, self._calls), 1)
-        return tape
 
     @cached
     def packings(self) -> dict[str, Packing]:
         call = self._calls[0]
         packs = BUILDERS[call.operator].packs
-        return {port: packs[port](call.inputs[port], call) for port in self.kind.constant_ports if port in packs}
+        return {port: packs[port](call.inputs[port], call) for port in self._kind.constant_ports if port in packs}
 
     @cached
     def needs(self) -> tuple[list[int], int]:
         spared = sum(packing.spared_bytes for packing in self.packings.values())
-        group = self.group
+        group = self._kind.group(self._calls)
         return [size(spec.nbytes) for spec in group.gives.values()], group.scratch_bytes() - spared
 
 
-# These are shared among regions, since a node on another back end may cut a model into a region for each layer.
-_kinds: Shared[str, _Kind] = Shared()
-_sized: Shared[tuple[Any, ...], SizedGroup] = Shared()
+# Shared among regions, since a node on another back end may cut a model into a region for each layer.
+_kinds: Shared[str, Kind] = Shared()
 
 
 class _Step(NamedTuple):
     places: list[int]
-    kind: _Kind
+    kind: Kind
     takes: list[str]
     gives: list[str]
 
@@ -130,17 +97,16 @@ class Fused:
         self._fixed = set(outline.fixed)
         self.steps = [step for places in groups for step in self._steps(places, region)]
         self.groups = [step.places for step in self.steps]
-        self._kinds = [step.kind for step in self.steps]
-        make = partial(SizedGroup, models=BoundedCache(_KEPT_MODELS))
         self._repeats: Repeats[SizedGroup] = Repeats(
+            [step.kind for step in self.steps],
             [[at, *(len(self.steps) + place for place in step.places)] for at, step in enumerate(self.steps)],
-            lambda key: _sized.get(key, make),
+            SizedGroup,
         )
         self.lifetimes = Lifetimes([(step.takes, step.gives) for step in self.steps], self.gives)
 
     def sized(self, calls: Sequence[Call]) -> list[SizedGroup]:
         found: list[SizedGroup] = []
-        self._repeats.run([*self._kinds, *calls], found)
+        self._repeats.run(tuple(calls), found)
         return found
 
     def _steps(self, places: list[int], region: Region) -> list[_Step]:
@@ -149,7 +115,7 @@ class Fused:
         takes = list(dict.fromkeys(name for node in nodes for name in node.reads if name not in written))
         gives = [name for name in written if len(nodes) == 1 or not self._readers.get(name, set()).issubset(places)]
         numbers = {name: number for number, name in enumerate([*takes, *written])}
-        kind = _Kind(
+        kind = Kind(
             [(_numbered(node.inputs, numbers), _numbered(node.outputs, numbers)) for node in nodes],
             [numbers[name] for name in takes],
             [numbers[name] for name in gives],
@@ -157,7 +123,7 @@ class Fused:
         )
         kind = _kinds.get(repr(kind), lambda _: kind)
         calls = [region.calls[place] for place in places]
-        if len(places) == 1 or SizedGroup((kind, *calls), BoundedCache(0)).group.may_be_compiled():
+        if len(places) == 1 or kind.group(calls).may_be_compiled():
             return [_Step(places, kind, takes, gives)]
         return [step for place in places for step in self._steps([place], region)]  # which gives the same bits
 

@@ -20,6 +20,7 @@ from tensorpost_tensors.dtypes import NUMPY, Array
 
 from ..interface import Runner
 from .backend import JIT
+from .recutting import Liken
 from .runtime.copying import contiguous, detached
 from .runtime.replay import Replay, alone
 from .runtime.stand_ins import Layout
@@ -51,8 +52,7 @@ class Builder:
     run, so it is checked afterwards, and the kernel must stay within its arrays whatever it reads.
 
     `view` is a short cut for a call with one input and one result. It says how the result lies in the input's memory,
-    or gives None if that takes the `build`. A kernel that `suits_any_rows` says by `row_rank` how many of its result's
-    last axes make up a row.
+    or gives None if that takes the `build`. A kernel that `suits_other_sizes` tells by its `likeness` which those are.
     """
 
     build: Build
@@ -61,7 +61,7 @@ class Builder:
     asks_finite: str | None = None
     checks: Mapping[str, Callable[[Call, Array], None]] = field(default_factory=dict)
     view: Callable[[Call, Layout], Layout | None] | None = None
-    row_rank: int | None = None
+    likeness: Liken | None = None
 
 
 BUILDERS: dict[Operator, Builder] = {}
@@ -163,7 +163,7 @@ def group_kernel(
     wrong, and leaves that to the reference.
     """
     own = {
-        name: options.pop(name) for name in ("packs", "asks_finite", "checks", "view", "row_rank") if name in options
+        name: options.pop(name) for name in ("packs", "asks_finite", "checks", "view", "likeness") if name in options
     }
 
     def prepare(call: Call) -> Runner:

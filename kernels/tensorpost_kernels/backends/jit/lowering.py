@@ -1,30 +1,27 @@
 """A region of a program as one row of tapes, with all its inner values in one workspace."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter, eq
-from typing import Any
 
-from tensorpost_kernels.codegen.formulas import FORMULAS
-from tensorpost_kernels.codegen.fusion import Trait, group_nodes
-from tensorpost_kernels.core.binding import Call
+from tensorpost_kernels.codegen.fusion import group_nodes, trait_of
 from tensorpost_kernels.core.wiring import at_node
 from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_kernels.runtime.locks import Lock
-from tensorpost_kernels.runtime.repeats import Repeats, token
+from tensorpost_kernels.runtime.repeats import Repeats
 from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import NUMPY, Array
 
 from ..regions import Buffers, Lap, Outline, Region
 from .backend import JIT
-from .fusing import Fused, SizedGroup
+from .fusing import Fused
 from .groups import BUILDERS
 from .growing import Room, growths_in
 from .runtime.copying import contiguous
 from .runtime.replay import Flow, Replay, Splice
 from .runtime.stand_ins import Layout
-from .runtime.tape import Derivation, Tape, View, is_finite, record
+from .runtime.tape import Derivation, Tape, is_finite
+from .taping import Taper
 
 _KEPT_VARIANTS = 8
 
@@ -49,45 +46,43 @@ class _Recording:
 
         gives = range(len(numbers), len(numbers) + len(self.gives))
         self._flow = Flow(reads, gives, len(outline.takes), constants, derive)
-        steps = [[at, *(len(reads) + value for value in each)] for at, each in enumerate(reads)]
-        self._repeats: Repeats[Tape] = Repeats(steps, _record)
         asked = {
             node.inputs.get(BUILDERS[call.operator].asks_finite or "")
             for node, call in zip(outline.nodes, calls, strict=True)
         }
         finite = {name for name in names if name in asked and store.derive(name, "finite", is_finite)}
-        self._constants = [
+        # A pass fills one list: each step's kind, the constants, the calls, the inputs, and each result.
+        kinds = [*(step.kind for step in fused.steps), *[None] * len(self.gives)]
+        layouts = [
             Layout.whole(array.shape, array.dtype, "finite constant" if name in finite else "constant")
-            for name, array in zip(outline.fixed, constants, strict=True)
+            for name, array in zip(names, constants, strict=True)
         ]
+        first_call = len(kinds) + len(names)
+        first_input = first_call + len(calls)
+        taken = len(outline.takes)
+        items = [*range(first_input, first_input + taken), *range(len(kinds), first_call)]
+        items += range(first_input + taken, first_input + taken + len(written))
+        members = [*fused.groups, *[()] * len(self.gives)]
+        steps = [
+            [at, *(first_call + place for place in places), *(items[value] for value in values)]
+            for at, (places, values) in enumerate(zip(members, reads, strict=True))
+        ]
+        self._repeats: Repeats[Tape] = Repeats([*kinds, *layouts], steps, Taper().tape)
         self._splices: BoundedCache[Splice] = BoundedCache(_KEPT_VARIANTS)
 
-    def replay(self, kernels: Sequence[SizedGroup], region: Region) -> Replay:
+    def replay(self, region: Region) -> Replay:
         layouts = {growth.takes: Room.of(region.calls[growth.place]).layout for growth in self.growths}
         inputs = [
             layouts.get(name) or Layout.whole(sizes(spec.shape), NUMPY[spec.dtype])
             for name, spec in zip(region.outline.takes, region.takes, strict=True)
         ]
-        count = len(self._flow.gives)
         tapes: list[Tape] = []
-        known = self._repeats.run([*kernels, *[None] * count, *inputs, *self._constants], tapes)
+        self._repeats.run((*region.calls, *inputs), tapes)
         # Slots are shared out by size, so sizes of another order get their own splice.
         order = max(map(max, map(attrgetter("own_bytes"), set(tapes)))).bit_length() // 2
         key = order, *map(attrgetter("form"), tapes)
         splice = self._splices.get(key, lambda: Splice(self._flow, tapes))
-        return Replay(splice, tapes, known[len(known) - count :])
-
-
-def _record(key: tuple[Any, ...]) -> Tape:
-    kernel: SizedGroup | None = key[0]
-    if kernel:
-        return kernel.tape(key[1:])
-    result: Layout = key[1]
-    return record(lambda arrays: [contiguous(arrays[0])], [result]) if result.strides else View(result)
-
-
-def _trait(call: Call) -> Trait:
-    return Trait.of(call, takes_followers=BUILDERS[call.operator].takes_followers(call))
+        return Replay(splice, tapes, [tape.results[0] for tape in tapes[len(tapes) - len(self.gives) :]])
 
 
 @dataclass
@@ -109,22 +104,18 @@ class Lowered:
     def __init__(self, region: Region) -> None:
         self._region = region
         outline, calls, _ = region
-        distinct = dict.fromkeys(calls)
-        shape_of = {call: call.results[0].shape if call.operator in FORMULAS else call for call in distinct}
-        trait_of = {call: _trait(call) for call in distinct}
-        token_of = {call: token(trait) for call, trait in trait_of.items()}
-        shapes = list(map(shape_of.__getitem__, calls))
-        same_shape = list(map(eq, shapes, shapes[1:]))
+        traits, shapes = {}, {}
+        for call in dict.fromkeys(calls):
+            traits[call] = trait_of(call, takes_followers=BUILDERS[call.operator].takes_followers(call))
+            shapes[call] = call.results[0].shape if traits[call].is_elementwise else None
+        each_trait, each_shape = list(map(traits.__getitem__, calls)), list(map(shapes.__getitem__, calls))
+        same_shape = list(map(eq, each_shape, each_shape[1:]))
         self._variant = outline.note(_variants).get(
-            (*map(token_of.__getitem__, calls), *same_shape),
-            lambda: _Variant(Fused(region, group_nodes(outline.nodes, [trait_of[call] for call in calls], same_shape))),
+            (*each_trait, *same_shape),
+            lambda: _Variant(Fused(region, group_nodes(outline.nodes, each_trait, same_shape))),
         )
         self._fused = self._variant.fused
         self._replay: Replay | None = None
-
-    @cached
-    def _kernels(self) -> list[SizedGroup]:
-        return self._fused.sized(self._region.calls)
 
     @property
     def groups(self) -> list[list[int]]:
@@ -135,14 +126,14 @@ class Lowered:
         nodes = (self._region.outline.nodes[places[0]] for places in self.groups)
         packed = {
             node.inputs[port]: packing.kept_bytes
-            for node, kernel in zip(nodes, self._kernels, strict=True)
+            for node, kernel in zip(nodes, self._fused.sized(self._region.calls), strict=True)
             for port, packing in kernel.packings.items()
         }
         return sum(packed.values())
 
     @cached
     def peak_bytes(self) -> int:
-        return self._fused.lifetimes.peak(map(attrgetter("needs"), self._kernels))
+        return self._fused.lifetimes.peak(map(attrgetter("needs"), self._fused.sized(self._region.calls)))
 
     @property
     def nbytes(self) -> int:
@@ -159,8 +150,7 @@ class Lowered:
         with variant.lock:  # so that runs which come together record once
             if self._replay is None:
                 variant.recording = variant.recording or _Recording(self._fused, self._region)
-                self._replay = variant.recording.replay(self._kernels, self._region)
-                del self._kernels  # what a size keeps, the garbage collector has to walk
+                self._replay = variant.recording.replay(self._region)
 
     def run(self, inputs: Buffers, lap: Lap | None = None) -> Buffers:
         (outline, calls, _), recording, last = self._region, self._variant.recording, len(self.groups) - 1

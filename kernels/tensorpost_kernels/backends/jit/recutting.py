@@ -1,62 +1,71 @@
-"""Tapes for another number of rows, made from one that was recorded, without running the kernel's Python again.
+"""Tapes for another size, made from one that was recorded, without running the kernel's Python again.
 
-Most kernels of a sequence model treat each row alike. A new length changes only how many rows their one launch has, and
-how those are cut into tasks.
+Most kernels of a sequence model are one launch. A new length changes only its first few arguments, such as the number
+of rows, and how it is cut into tasks.
 """
 
 import math
-from array import array as Words
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from tensorpost_kernels.core.binding import Call
-from tensorpost_tensors.dims import sizes
+from tensorpost_kernels.core.wiring import Wiring
+from tensorpost_tensors.dims import Spec
 
-from .groups import BUILDERS
 from .runtime.launch import crew
-from .runtime.stand_ins import Layout
-from .runtime.tape import Launch, Tape, aligned
+from .runtime.stand_ins import CONSTANT_ROLES, Layout
+from .runtime.tape import WORK_BETWEEN_CHECKPOINTS, Tape
 
 
-class Rows(NamedTuple):
-    """How many a group has, and a key that is equal for groups which differ in nothing else."""
+class Likeness(NamedTuple):
+    """A group's size as its kernel's `Cut` takes it, and a key that is equal for groups which differ only in that."""
 
-    number: int
+    size: object
     key: Hashable
 
 
-def rows_in(calls: Sequence[Call], layouts: Sequence[Layout]) -> Rows | None:
+Liken = Callable[[Sequence[Call], Wiring, Sequence[Layout]], Likeness | None]
+"""It gets a group's calls, where each input of the first is among the group's inputs, and how those lie."""
+
+
+def by_rows(row_rank: int) -> Liken:
+    """For a kernel whose size is its number of rows. So many of its result's last axes make up a row."""
+    return partial(_by_rows, row_rank)
+
+
+def _by_rows(row_rank: int, calls: Sequence[Call], _: Wiring, layouts: Sequence[Layout]) -> Likeness | None:
     """None if an input that varies neither has the result's rows nor is the same for all of them."""
-    row_rank = BUILDERS[calls[0].operator].row_rank
-    if row_rank is None or len(shape := sizes(calls[0].results[0].shape)) < row_rank:
+    shape: Any = calls[0].results[0].shape
+    if (rank := len(shape) - row_rank) < 0:
         return None
-    rank = len(shape) - row_rank
-    leading, number = shape[:rank], math.prod(shape[:rank])
+    rows = math.prod(leading := shape[:rank])
     # Kernels choose their method by size, so one tape serves only up to the next power of 2.
-    key: list[Hashable] = [rank, shape[rank:], number.bit_length(), *[id(call.attrs) for call in calls]]
+    key: list[Hashable] = [rank, shape[rank:], rows.bit_length()]
     for layout in layouts:
-        dtype, own, strides, offset, _, role = layout
-        if role == "varying" and strides is None and own[:rank] == leading:
-            key += dtype, offset, own[rank:]
-        elif role.endswith("constant") or math.prod(own[: len(own) - row_rank]) == 1:
+        if layout.role in CONSTANT_ROLES:
+            key.append(layout)
+        elif layout.role == "varying" and layout.strides is None and layout.shape[:rank] == leading:
+            key += layout.dtype, layout.offset, layout.shape[rank:]
+        elif math.prod(layout.shape[: len(layout.shape) - row_rank]) == 1:
             key.append(layout)
         else:
             return None
-    return Rows(number, tuple(key))
+    return Likeness(rows, tuple(key))
 
 
-def can_be_recut(tape: Tape, rows: Rows) -> bool:
-    are_whole = all(result == Layout.whole(result.shape, result.dtype) for result in tape.results)
-    return tape.cut is not None and tape.cut.rows == rows.number and are_whole
+def can_be_recut(tape: Tape, size: object) -> bool:
+    cut = tape.cut
+    return bool(cut and cut.size == size and all(each == cut.lay(each.shape, each.dtype) for each in tape.results))
 
 
-def recut(model: Tape, rows: int, shapes: Sequence[tuple[int, ...]]) -> Tape:
-    """`model` for so many rows, at which its results have these shapes."""
+def recut(model: Tape, size: object, gives: Sequence[Spec]) -> Tape | None:
+    """`model` at a size at which it gives these. None if that is too much work for one launch."""
     assert model.cut
-    tasks, cut = model.cut.at(rows)
+    _, at, lay = model.cut
+    tasks, numbers = at(size)
+    if tasks.work > WORK_BETWEEN_CHECKPOINTS:
+        return None
     workers, pitch, scratch = crew(tasks)
-    words = model.cut.words[:]
-    words[3 : 5 + 2 * len(cut) : 2] = Words("q", [pitch, *cut])
-    results = [Layout.whole(shape, old.dtype) for shape, old in zip(shapes, model.results, strict=True)]
-    launch = Launch(model.cut.address, tasks.number, tasks.work, workers, words)
-    return Tape(results, model.homes, model.derived, results, aligned(4 * scratch), [launch], model.tables)
+    results = [lay(spec.shape, model.results[number].dtype) for number, spec in enumerate(gives)]
+    return model.relaunched(tasks.number, tasks.work, workers, (pitch, *numbers), results, 4 * scratch)

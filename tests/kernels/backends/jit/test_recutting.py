@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from tensorpost_kernels.backends.jit import fusing, groups
+from tensorpost_kernels.backends.jit import groups, taping
 from tensorpost_kernels.programs import Program
 
 from ...programs.documents import node, program
@@ -63,7 +63,7 @@ def test_any_order_of_sizes_gives_the_bits_of_a_fresh_recording(nodes, monkeypat
     runs = [inputs_at(*each) for each in random.Random(0).sample(sizes, len(sizes))]
     checked, fresh = (Program(program(nodes, ["y"], CONSTANTS, **VARYING)) for _ in range(2))
     results = [checked.run(inputs, "jit")["y"] for inputs in runs]
-    monkeypatch.setattr(fusing, "rows_in", lambda *_: None)
+    monkeypatch.setattr(taping, "can_be_recut", lambda *_: False)
     for inputs, result in zip(runs, results, strict=True):
         np.testing.assert_array_equal(result, fresh.run(inputs, "jit")["y"], strict=True)
 

@@ -16,9 +16,10 @@ from tensorpost_tensors.dtypes import ALL, HALVES, NUMPY, Array
 
 from ..backend import too_small
 from ..groups import Group, Values, group_kernel
+from ..recutting import by_rows
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
-from ..runtime.tape import suits_any_rows
+from ..runtime.tape import suits_other_sizes
 from .ordering import empty_in_order, memory_order
 
 _TASK_ELEMENTS = 32_768
@@ -58,7 +59,7 @@ def _readable(operand: Array, shape: Sequence[int]) -> Array:
     return contiguous(once) if is_spread else once
 
 
-@group_kernel(*FORMULAS, dtypes=ALL + FLOAT_CODES, declines=declined, declines_auto=too_small, row_rank=0)
+@group_kernel(*FORMULAS, dtypes=ALL + FLOAT_CODES, declines=declined, declines_auto=too_small, likeness=by_rows(0))
 def _build(group: Group, values: Values) -> Values:
     chain, results = Chain(values), group.gives
     for link in group.links:
@@ -81,7 +82,7 @@ def _build(group: Group, values: Values) -> Values:
         arguments = inputs, tuple(outputs.values()), tuple(outer), rows
         _map(*cut(columns.extent), *arguments, expression=expression, moving=moving, streaming=streaming)
     if count and row_count == 1:
-        suits_any_rows(count, cut)
+        suits_other_sizes(count, cut)
     return outputs
 
 

@@ -29,9 +29,10 @@ from tensorpost_tensors.dtypes import Array, DType
 
 from ..backend import is_empty, too_small
 from ..groups import Packing, call_kernel
+from ..recutting import by_rows
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div
-from ..runtime.tape import empty, is_constant, suits_any_rows
+from ..runtime.tape import empty, is_constant, suits_other_sizes
 from .ordering import memory_order, restored
 
 _TASK_ELEMENTS = 16_384
@@ -46,7 +47,7 @@ def _look_up(
     cut, geometry = partial(_cut, outer, inner, taps), (outer, x.shape[axis], inner if inner > 1 else None)
     _slices(*cut(len(index)), contiguous(x), contiguous(index), weights, out, taps, *geometry, trusted=trusted)
     if outer == 1 and is_constant(x):
-        suits_any_rows(len(index), cut)
+        suits_other_sizes(len(index), cut)
     return out
 
 
@@ -117,7 +118,7 @@ def _copies(call: Call) -> int:
     declines=is_empty,
     declines_auto=too_small,
     scratch=_copies,
-    row_rank=1,
+    likeness=by_rows(1),
 )
 def _build_gather(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     x, index, spec = inputs["x"], contiguous(inputs["index"]), call.outputs["out"]

@@ -16,8 +16,8 @@ from tensorpost_tensors.dtypes import Array
 
 from ..backend import is_empty, too_small
 from ..groups import call_kernel
-from ..runtime.copying import contiguous, copy
-from ..runtime.stand_ins import Layout, grown, stand_in
+from ..runtime.copying import contiguous, copy, is_small_part
+from ..runtime.stand_ins import Layout, grown, layout_of, stand_in
 from .ordering import empty_in_order, memory_order
 
 _RESHAPES = ["reshape", "squeeze", "flatten"]
@@ -44,13 +44,13 @@ def _reshaped(call: Call, x: Layout) -> Layout | None:
     return None if x.strides else x.viewed(call.outputs["out"].shape)
 
 
-def _transposed(call: Call, x: Layout) -> Layout:
-    view = stand_in(x, 0).transpose(call.attrs["perm"])
-    return x.viewed(view.shape, None if view.flags.c_contiguous else view.strides)
+def _viewed(call: Call, x: Layout) -> Layout | None:
+    view = call.operator.reference(call.attrs | {"x": stand_in(x, 0)})
+    return None if is_small_part(view) else layout_of(view)
 
 
-@call_kernel(*_operators("reorder", "slice", "strided_slice", "split", "expand"), declines=_declines, **_OPTIONS)
-@call_kernel(*_operators("transpose"), view=_transposed, **_OPTIONS)
+@call_kernel(*_operators("reorder", "slice", "split", "expand"), declines=_declines, **_OPTIONS)
+@call_kernel(*_operators("transpose", "strided_slice"), view=_viewed, **_OPTIONS)
 @call_kernel(*_operators(*_RESHAPES, "unsqueeze", "drop_axes"), view=_reshaped, **_OPTIONS)
 @call_kernel(*_operators(*_OTHER_RESHAPES), **_OPTIONS)
 def _build_view(call: Call, inputs: Mapping[str, Array]) -> dict[str, Any]:

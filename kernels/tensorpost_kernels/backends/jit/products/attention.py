@@ -5,12 +5,17 @@ weights. Shares are merged in the order of their blocks. Blocks always start at 
 key adds an exact zero. So a query's bits depend neither on other queries, nor on padding, nor on how tasks are cut.
 """
 
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tensorpost_kernels.codegen.ir import Value, larger, loop, pieces, select, smaller, unravel, when
 from tensorpost_kernels.codegen.vectors import CACHE_LINE, LANES, Pointer, copy_rows
 from tensorpost_kernels.core.binding import Call
+from tensorpost_kernels.core.wiring import Wiring, gather
 from tensorpost_kernels.operators.attention import attention
 from tensorpost_kernels.operators.attention_blocks import require_key_lengths
 from tensorpost_kernels.runtime.machine import threads
@@ -19,10 +24,12 @@ from tensorpost_tensors.dtypes import INTEGERS, Array
 
 from ..backend import SINGLES, is_empty, too_small
 from ..groups import call_kernel
+from ..recutting import Likeness
 from ..rows.running import WIDE
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div, round_up
-from ..runtime.tape import empty
+from ..runtime.stand_ins import Layout, layout_of
+from ..runtime.tape import empty, suits_other_sizes
 from .attention_rows import Scores, Share, weigh
 from .microkernel import MOST_VECTORS, ROW_MULTIPLE, TILE_ROWS, Block, Panel, Rows, multiply_block
 from .panels import pack_columns, pack_rows
@@ -32,26 +39,21 @@ _WIDTH = MOST_VECTORS * LANES  # of a panel
 _SCORES_PITCH = _KEYS + WIDE + CACHE_LINE  # a row is written in whole vectors from any key on
 _BAND_ROWS = 21 * ROW_MULTIPLE  # each band packs the keys anew
 _FEW_ROWS = 16  # with no more for each head of keys, the blocks of keys may go to different tasks
+_OPERANDS = ("query", "key", "value", "mask")
+
+_Steps = tuple[Any, ...]
 
 
 class _Tensor(NamedTuple):
     """An array, and how far a step along its batch, its heads and its tokens moves in it."""
 
-    data: Any
-    item: Any
-    head: Any
-    token: Any
-
-    @classmethod
-    def of(cls, array: Array) -> "_Tensor":
-        """A size of 1 broadcasts. The array is copied only if its last axis has gaps."""
-        if array.ndim and array.strides[-1] != array.itemsize:
-            array = contiguous(array)
-        steps = [stride // array.itemsize * (dim > 1) for dim, stride in zip(array.shape, array.strides, strict=True)]
-        return cls(array, *[0, 0, 0, 0, *steps][-4:-1])
+    data: Pointer
+    item: Value
+    head: Value
+    token: Value
 
     def at(self, item: Value, head: Value, token: Value) -> Pointer:
-        return self.data + (item * self.item + head * self.head + token * self.token)  # type: ignore[no-any-return]
+        return self.data + (item * self.item + head * self.head + token * self.token)
 
 
 class _Sizes(NamedTuple):
@@ -80,7 +82,22 @@ class _Reach(NamedTuple):
     first: Any
     last: Any
     follows: Any
-    lengths: Any
+
+
+class _Geometry(NamedTuple):
+    """All of the kernel's arguments that change with the sizes. For each tensor it has the steps of a `_Tensor`."""
+
+    cut: _Sizes
+    reach: _Reach
+    query: _Steps
+    key: _Steps
+    value: _Steps
+    mask: _Steps
+    out: _Steps
+    lse: _Steps
+
+    def tensors(self, arrays: Sequence[Pointer | None]) -> list[Any]:
+        return [None if data is None else _Tensor(data, *steps) for data, steps in zip(arrays, self[2:], strict=True)]
 
 
 def _task_scratch(band: int, head_size: int, value_size: int) -> int:
@@ -100,6 +117,64 @@ def _scratch(call: Call) -> int:
     return int(sum([size(spec.nbytes) for spec in call.tensors]) + 4 * (shares + threads() * own))
 
 
+def _has_gaps(layout: Layout) -> bool:
+    """Whether its last axis has, and so it must be copied."""
+    return layout.strides is not None and layout.strides[-1] != layout.dtype.itemsize
+
+
+def _steps(layout: Layout | None) -> _Steps:
+    """A size of 1 broadcasts."""
+    steps = [0, 0, 0, 0]
+    if layout:
+        dtype, shape, strides, *_ = layout
+        for axis in range(-len(shape), -1):
+            if shape[axis] > 1:
+                steps[axis] = strides[axis] // dtype.itemsize if strides else math.prod(shape[axis + 1 :])
+    return tuple(steps[:3])
+
+
+def _plan(call: Call, inputs: Mapping[str, Layout]) -> tuple[Tasks, _Geometry]:
+    (batch, heads, queries, head_size), (_, groups, keys, value_size) = inputs["query"].shape, inputs["value"].shape
+    rows, matrices, wanted, scoring = heads // groups * queries, batch * groups, 4 * threads(), call.attrs["scoring"]
+    bands = max(ceil_div(rows, _BAND_ROWS), min(ceil_div(wanted, matrices), rows // ROW_MULTIPLE))
+    band = round_up(ceil_div(rows, bands), TILE_ROWS)
+    parts = ceil_div(keys, _KEYS) if rows <= _FEW_ROWS and matrices < wanted else 1
+    first, last = scoring.reach(queries, keys)
+    work = matrices * (rows + 16) * keys * (head_size + value_size + 32) // 4
+    tasks = Tasks(matrices * ceil_div(rows, band) * parts, work, _task_scratch(band, head_size, value_size))
+    return tasks, _Geometry(
+        _Sizes(groups, heads // groups, rows, keys, head_size, value_size, band, parts),
+        _Reach(first, last, int(scoring.causal == "bottom_right")),
+        *map(_steps, map(inputs.get, _OPERANDS)),  # type: ignore[misc]
+        out=(queries * heads * value_size, value_size, heads * value_size),
+        lse=(heads * queries, queries, 1),
+    )
+
+
+def _masks_keys(call: Call) -> bool:
+    return "mask" in call.inputs and call.inputs["mask"].shape[-1:] == call.inputs["key"].shape[2:3]
+
+
+def _likeness(calls: Sequence[Call], reads: Wiring, layouts: Sequence[Layout]) -> Likeness:
+    tasks, geometry = _plan(calls[0], gather(reads, layouts))
+    lying = [(layout.dtype, layout.offset, layout.strides and layout.strides[-1]) for layout in layouts]
+    key = geometry.cut.head_size, geometry.cut.parts, _masks_keys(calls[0]), *lying
+    return Likeness((tasks, geometry), key)
+
+
+def _recut(plan: tuple[Tasks, _Geometry]) -> tuple[Tasks, list[int]]:
+    return plan[0], list(itertools.chain.from_iterable(plan[1]))
+
+
+def _laid(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Layout:
+    """Of `lse`, or of `out`, whose heads lie side by side, as the next product wants them."""
+    whole = Layout.whole(shape, dtype)
+    if len(shape) == 3 or 1 in shape[1:3]:
+        return whole
+    _, heads, queries, row = *shape[:3], shape[3] * dtype.itemsize
+    return whole.viewed(shape, (queries * heads * row, row, heads * row, dtype.itemsize))
+
+
 @call_kernel(
     attention,
     dtypes=(*SINGLES, *INTEGERS, "bool"),
@@ -107,63 +182,44 @@ def _scratch(call: Call) -> int:
     declines_auto=too_small,
     checks={"key_lengths": lambda call, lengths: require_key_lengths(lengths, size(call.inputs["key"].shape[2]))},
     scratch=_scratch,
+    likeness=_likeness,
 )
 def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    query, key, value, mask, scoring = (
-        inputs["query"],
-        inputs["key"],
-        inputs["value"],
-        inputs.get("mask"),
-        call.attrs["scoring"],
-    )
-    (batch, heads, queries, head_size), (_, groups, keys, value_size) = query.shape, value.shape
-    rows, matrices, wanted = heads // groups * queries, batch * groups, 4 * threads()
-    bands = max(ceil_div(rows, _BAND_ROWS), min(ceil_div(wanted, matrices), rows // ROW_MULTIPLE))
-    band = round_up(ceil_div(rows, bands), TILE_ROWS)
-    parts = ceil_div(keys, _KEYS) if rows <= _FEW_ROWS and matrices < wanted else 1
+    given = {port: inputs[port] for port in _OPERANDS if port in inputs}
+    operands = {port: contiguous(array) if _has_gaps(layout_of(array)) else array for port, array in given.items()}
+    tasks, geometry = _plan(call, {port: layout_of(array) for port, array in operands.items()})
+    (batch, heads, queries, _), cut, scoring = operands["query"].shape, geometry.cut, call.attrs["scoring"]
     outputs: dict[str, Array] = {}
-    if "out" in call.outputs:  # heads lie side by side, as the next product wants them
-        outputs["out"] = empty((batch, queries, heads, value_size), call.outputs["out"].dtype).swapaxes(1, 2)
+    if "out" in call.outputs:
+        outputs["out"] = empty((batch, queries, heads, cut.value_size), call.outputs["out"].dtype).swapaxes(1, 2)
     if "lse" in call.outputs:
         outputs["lse"] = empty((batch, heads, queries))
-    results = (
-        _Tensor.of(outputs["out"]) if "out" in outputs else None,
-        _Tensor(outputs["lse"], heads * queries, queries, 1) if "lse" in outputs else None,
-    )
     lengths = contiguous(inputs["key_lengths"], "int64") if "key_lengths" in inputs else None
-    first, last = scoring.reach(queries, keys)
-    reach = _Reach(first, last, int(scoring.causal == "bottom_right"), lengths)
-    cut = _Sizes(groups, heads // groups, rows, keys, head_size, value_size, band, parts)
-    shares = empty((matrices, parts, rows, Share.pitch(value_size))) if parts > 1 else None
-    work = matrices * (rows + 16) * keys * (head_size + value_size + 32) // 4
-    _attend(
-        Tasks(matrices * ceil_div(rows, band) * parts, work, _task_scratch(band, head_size, value_size)),
-        (_Tensor.of(query), _Tensor.of(key), _Tensor.of(value), None if mask is None else _Tensor.of(mask)),
-        cut,
-        reach,
-        (float(scoring.factor(head_size)), float(scoring.softcap) or None),
-        results,
-        shares,
-        masks_keys=mask is not None and mask.shape[-1:] == (keys,),
-    )
+    matrices, results = batch * cut.groups, (outputs.get("out"), outputs.get("lse"))
+    shares = empty((matrices, cut.parts, cut.rows, Share.pitch(cut.value_size))) if cut.parts > 1 else None
+    factors = float(scoring.factor(cut.head_size)), float(scoring.softcap) or None
+    arrays = (*map(operands.get, _OPERANDS), *results)
+    _attend(tasks, geometry, arrays, lengths, factors, shares, masks_keys=_masks_keys(call))
+    suits_other_sizes((tasks, geometry), _recut, _laid)
     if shares is not None:
-        _merge(Tasks(matrices, shares.size), shares, cut, results)
+        _merge(Tasks(matrices, shares.size), geometry, shares, arrays)
     return outputs
 
 
 @NativeKernel
 def _attend(
     task: Task,
-    operands: tuple[_Tensor, _Tensor, _Tensor, _Tensor | None],
-    cut: _Sizes,
-    reach: _Reach,
+    geometry: _Geometry,
+    arrays: tuple[Pointer | None, ...],
+    lengths: Pointer | None,
     factors: tuple[Value, Value | None],
-    results: tuple[_Tensor | None, _Tensor | None],
     shares: Pointer | None,
     *,
     masks_keys: bool,
 ) -> None:
-    (query, key, value, mask), head_size, value_size = operands, cut.head_size, cut.value_size
+    query, key, value, mask, *results = geometry.tensors(arrays)
+    cut, reach = geometry.cut, geometry.reach
+    head_size, value_size = cut.head_size, cut.value_size
     item, group, band, part = unravel(task.number, [cut.groups, ceil_div(cut.rows, cut.band), cut.parts])
     top, pitch = band * cut.band, Share.pitch(value_size)
     row_count = smaller(cut.rows - top, cut.band)
@@ -176,7 +232,7 @@ def _attend(
     if shares is not None:
         merged = shares + task.number * cut.rows * pitch
     # A length that is out of range is refused afterwards, and must do no harm till then.
-    length = cut.keys if reach.lengths is None else smaller(larger(reach.lengths[item], 0), cut.keys)
+    length = cut.keys if lengths is None else smaller(larger(lengths[item], 0), cut.keys)
     shift = (length - cut.keys) * reach.follows
 
     def seen(first_row: Value, last_row: Value, start: Any, stop: Any) -> tuple[Value, Value]:
@@ -258,7 +314,8 @@ def _multiply(
 
 
 @NativeKernel
-def _merge(task: Task, shares: Pointer, cut: _Sizes, results: tuple[_Tensor | None, _Tensor | None]) -> None:
+def _merge(task: Task, geometry: _Geometry, shares: Pointer, arrays: tuple[Pointer | None, ...]) -> None:
+    cut, results = geometry.cut, geometry.tensors(arrays)[-2:]
     item, group = unravel(task.number, [cut.groups])
 
     def share(part: Any, row: Value) -> Share:
@@ -271,5 +328,5 @@ def _merge(task: Task, shares: Pointer, cut: _Sizes, results: tuple[_Tensor | No
         _finish(share(0, row), results, cut.place(item, group, row))
 
 
-def _finish(share: Share, results: tuple[_Tensor | None, _Tensor | None], place: tuple[Value, Value, Value]) -> None:
+def _finish(share: Share, results: Sequence[_Tensor | None], place: tuple[Value, Value, Value]) -> None:
     share.finish(*(None if result is None else result.at(*place) for result in results))

@@ -21,7 +21,7 @@ from tensorpost_kernels.codegen.vectors import LANES, Pointer, clear
 from tensorpost_kernels.runtime.machine import threads
 
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div, round_up
-from ..runtime.tape import suits_any_rows
+from ..runtime.tape import suits_other_sizes
 from . import few_rows, streams
 from .codes import CODES, TERMS_IN_STEP
 from .epilogue import PLAIN, Finish, Sink, place_for_sums, prefetch_row, store_sums
@@ -67,7 +67,7 @@ def multiply(left: Left, right: Right, sink: Sink, finish: Finish = PLAIN) -> No
     cut = partial(_cut, count, terms, columns, layout, in_steps)
     _multiply(*cut(rows), left, right, sink, layout=layout, in_steps=in_steps, finish=finish)
     if count == 1 and is_packed:
-        suits_any_rows(rows, cut)
+        suits_other_sizes(rows, cut)
 
 
 def _block_terms(terms: int, layout: str) -> int:

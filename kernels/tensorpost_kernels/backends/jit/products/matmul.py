@@ -15,6 +15,7 @@ from tensorpost_tensors.dtypes import NUMPY, Array
 
 from ..backend import SINGLES, is_empty, too_small
 from ..groups import Group, Packing, Values, call_kernel, group_kernel
+from ..recutting import by_rows
 from ..runtime.copying import contiguous
 from ..runtime.launch import round_up
 from ..runtime.tape import empty
@@ -90,7 +91,9 @@ def _columns_are_last_axis(call: Call) -> bool:
     return bool(call.inputs["y"].ndim == row_axes + 1 > 1)
 
 
-@group_kernel(products.matmul, takes_followers=_columns_are_last_axis, packs={"y": packing}, row_rank=1, **_OPTIONS)
+@group_kernel(
+    products.matmul, takes_followers=_columns_are_last_axis, packs={"y": packing}, likeness=by_rows(1), **_OPTIONS
+)
 def _build_matmul(group: Group, values: Values) -> Values:
     inputs, attrs = group.inputs(values), group.call.attrs
     x, y = inputs["x"], contiguous(inputs["y"])
@@ -106,7 +109,7 @@ def _build_flattened(group: Group, values: Values) -> Values:
     return _build_product(left, right, Epilogue(group, values))
 
 
-@group_kernel(products.fc, packs={"w": packing}, row_rank=1, **_OPTIONS)
+@group_kernel(products.fc, packs={"w": packing}, likeness=by_rows(1), **_OPTIONS)
 def _build_fc(group: Group, values: Values) -> Values:
     inputs, attrs = group.inputs(values), group.call.attrs
     used = slice(-products.WEIGHT_PADDING if attrs["padding_weights"] else None)

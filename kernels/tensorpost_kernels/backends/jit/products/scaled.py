@@ -9,6 +9,7 @@ from tensorpost_tensors.dtypes import NAMES, TABLE, Array
 
 from ..backend import SINGLES, is_empty, too_small
 from ..groups import Group, Packing, Values, group_kernel
+from ..recutting import by_rows
 from ..runtime.copying import contiguous
 from ..runtime.launch import ceil_div, round_up
 from ..runtime.tape import derived
@@ -57,7 +58,7 @@ def _scales_packing(spec: Spec, call: Call) -> Packing:
 @group_kernel(
     scaled_matmul,
     packs={"y": _words_packing} | dict.fromkeys(_SCALING, _scales_packing),
-    row_rank=1,
+    likeness=by_rows(1),
     dtypes=(*SINGLES, *CODES),
     declines=_declines,
     declines_auto=too_small,

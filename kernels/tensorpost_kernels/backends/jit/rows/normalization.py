@@ -28,6 +28,7 @@ from tensorpost_tensors.dtypes import Array
 
 from ..backend import SINGLES, is_empty, too_small
 from ..groups import call_kernel
+from ..recutting import by_rows
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task
 from ..runtime.tape import empty
@@ -36,7 +37,7 @@ from .running import WIDE, Rows, cut_rows, input_bytes, may_be_recut, row_sums, 
 _OPTIONS: dict[str, Any] = {"dtypes": SINGLES, "declines": is_empty, "declines_auto": too_small}
 
 
-@call_kernel(layer_norm, rms_norm, scratch=input_bytes, row_rank=1, **_OPTIONS)
+@call_kernel(layer_norm, rms_norm, scratch=input_bytes, likeness=by_rows(1), **_OPTIONS)
 def _build_norm(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     x = inputs["x"]
     tasks, rows = cut_rows(x.shape, axis := call.attrs["begin_norm_axis"] % x.ndim)

@@ -11,6 +11,7 @@ from tensorpost_tensors.dtypes import Array
 
 from ..backend import SINGLES, is_empty, too_small
 from ..groups import call_kernel
+from ..recutting import by_rows
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task
 from ..runtime.tape import empty
@@ -23,7 +24,7 @@ from .running import WIDE, Rows, cut_rows, input_bytes, may_be_recut, row_sums, 
     declines=is_empty,
     declines_auto=too_small,
     scratch=input_bytes,
-    row_rank=1,
+    likeness=by_rows(1),
 )
 def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     shape = inputs["x"].shape

@@ -13,7 +13,7 @@ from tensorpost_tensors.dims import size
 from tensorpost_tensors.dtypes import Array, DType
 
 from ..runtime.launch import Task, Tasks, ceil_div
-from ..runtime.tape import suits_any_rows
+from ..runtime.tape import suits_other_sizes
 
 _TASK_ELEMENTS = 32_768
 TERMS_IN_A_RUN = 64
@@ -39,7 +39,7 @@ def _cut(length: int, scratch: int, number: int) -> tuple[Tasks, Rows]:
 def may_be_recut(x: Array, axis: int) -> None:
     """For a launch that `cut_rows` has cut, with no scratch."""
     if axis == x.ndim - 1:
-        suits_any_rows(math.prod(x.shape[:-1]), partial(_cut, x.shape[-1], 0))
+        suits_other_sizes(math.prod(x.shape[:-1]), partial(_cut, x.shape[-1], 0))
 
 
 def input_bytes(call: Call) -> int:

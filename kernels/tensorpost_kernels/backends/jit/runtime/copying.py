@@ -37,9 +37,14 @@ def contiguous(array: Array, dtype: DType | None = None) -> Array:
     return result
 
 
+def is_small_part(array: Array) -> bool:
+    """Whether a stand-in would keep a much larger block in use."""
+    return 0 < 4 * array.nbytes < first_of(array).layout.block_bytes and not is_constant(array)
+
+
 def detached(array: Array) -> Array:
-    """The array, or a copy if it is a small part of a block, which it would otherwise keep in use."""
-    if not array.size or 4 * array.nbytes >= first_of(array).layout.block_bytes or is_constant(array):
+    """The array, or a copy if it is a small part."""
+    if not is_small_part(array):
         return array
     copy(result := empty(array.shape, NAMES[array.dtype]), array)
     return result

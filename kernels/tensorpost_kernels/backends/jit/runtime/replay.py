@@ -108,29 +108,28 @@ class Replay:
     """Tapes of certain sizes, ready to run. `results` are the layouts of the values that the flow gives."""
 
     def __init__(self, splice: Splice, tapes: Sequence[Tape], results: Sequence[Layout]) -> None:
-        self._splice, self._tapes = splice, tapes
+        # It keeps no tape, since the garbage collector has to walk all that a size keeps.
+        distinct = set(tapes)
+        self._splice, self._memory = splice, tuple(map(attrgetter("memory"), distinct))
+        self.nbytes: int = sum(map(attrgetter("nbytes"), distinct)) + 24 * len(tapes) + splice.nbytes
         sizes = list(itertools.chain.from_iterable(map(attrgetter("own_bytes"), tapes)))
         self._offsets = Words("q", itertools.accumulate([0, *(max(slot(sizes)) for slot in splice.slots)], initial=0))
         self.workspace_bytes = self._offsets[-1]
         kept = [tapes[step].allocations[index] for step, index in splice.allocations]
         self._allocations = [(layout.shape, layout.dtype) for layout in kept]
-        self._fixed = splice.fixed
+        self._fixed, self._fixed_objects = splice.fixed, splice.fixed_objects
         if self.workspace_bytes:
             self._allocations.append(((max(self.workspace_bytes, _LEAST_WORKSPACE_BYTES),), BYTE))
         else:
             self._fixed = [_NO_WORKSPACE, *splice.fixed]
-        self._fixed_objects = _objects([_NO_WORKSPACE]) * (not self.workspace_bytes) + splice.fixed_objects
+            self._fixed_objects = _objects(self._fixed)
         self._results = list(zip(splice.results, results, strict=True))
-        work = sum(map(attrgetter("work"), tapes))
+        self._pieces = tuple(map(attrgetter("pieces"), tapes))
         self._head = splice.places.buffer_info()[0], self._offsets.buffer_info()[0]
-        self._helpers = MAX_HELPERS * (work >= WORK_WORTH_WAKING_FOR)
-        self._segments = self._cut(zip(tapes, splice.starts, strict=True))
+        self._helpers = MAX_HELPERS * (sum(map(attrgetter("work"), tapes)) >= WORK_WORTH_WAKING_FOR)
+        self._segments = self._cut(zip(self._pieces, splice.starts, strict=True))
 
-    @property
-    def nbytes(self) -> int:
-        return sum(map(attrgetter("nbytes"), set(self._tapes))) + 24 * len(self._tapes) + self._splice.nbytes
-
-    def _cut(self, tapes: Iterable[tuple[Tape, int]]) -> list[bytes]:
+    def _cut(self, tapes: Iterable[tuple[Iterable[tuple[int, int]], int]]) -> list[bytes]:
         """Segments short enough to stop between.
 
         Each has the addresses of the places and of the slots' offsets, the most helpers to ask, and a number of pieces.
@@ -138,8 +137,8 @@ class Replay:
         """
         segments: list[list[int]] = [[]]
         segment, done = segments[0], 0
-        for tape, start in tapes:
-            for address, work in tape.pieces:
+        for pieces, start in tapes:
+            for address, work in pieces:
                 if done >= WORK_BETWEEN_CHECKPOINTS:
                     segments.append(segment := [])
                     done = 0
@@ -155,7 +154,7 @@ class Replay:
             for segment in self._segments:
                 play(segment, objects)
         else:
-            for number, step in enumerate(zip(self._tapes, self._splice.starts, strict=True)):
+            for number, step in enumerate(zip(self._pieces, self._splice.starts, strict=True)):
                 for segment in self._cut([step]):
                     play(segment, objects)
                 lap(number)

@@ -16,6 +16,7 @@ _LEAST_ADDRESS_BITS = 27
 
 Role = Literal["varying", "growing", "constant", "finite constant"]
 """The rest of a "growing" array's block is free for what is appended to it."""
+CONSTANT_ROLES = ("constant", "finite constant")
 
 
 class Layout(NamedTuple):

@@ -11,8 +11,9 @@ from array import array as Words
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,7 +24,9 @@ from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import NUMPY, Array, DType, convert
 
 from .pool import MAX_HELPERS, address_of, shared_pool
-from .stand_ins import BYTE, Layout, StandIn, first_of, layout_of, offset_of, stand_in
+from .stand_ins import BYTE, CONSTANT_ROLES, Layout, StandIn, first_of, layout_of, offset_of, stand_in
+
+T = TypeVar("T")
 
 WORK_BETWEEN_CHECKPOINTS = 3 * 10**8  # some tens of milliseconds
 WORK_WORTH_WAKING_FOR = 10**6
@@ -42,12 +45,14 @@ class Launch(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """How a tape's one launch, which had so many `rows`, goes `at` another number: its tasks and its first argument."""
+    """How a tape's one launch, which had this `size`, goes `at` another: its tasks, and its first arguments.
 
-    address: int
-    words: "Words[int]"
-    rows: int
-    at: Callable[[int], tuple[Any, tuple[int, ...]]]
+    `lay` gives a result's layout from its shape and dtype.
+    """
+
+    size: object
+    at: Callable[[Any], tuple[Any, Sequence[int]]]
+    lay: Callable[[Any, np.dtype[Any]], Layout]
 
 
 class Derivation(NamedTuple):
@@ -126,10 +131,12 @@ def submit(address: int, tasks: int, work: int, workers: int, arguments: Sequenc
             play(struct.pack("6q", 0, 0, helpers, 1, words.buffer_info()[0], 0), b"")
 
 
-def suits_any_rows(rows: int, cut: Callable[[int], tuple[Any, tuple[int, ...]]]) -> None:
-    """Say that the last launch does for any number of rows, with the tasks and the first argument that `cut` gives."""
-    if (recorder := _recorder.get()) and recorder.launches:
-        recorder.cut = Cut(recorder.launches[-1].address, recorder.launches[-1].words, rows, cut)
+def suits_other_sizes(
+    size: T, at: Callable[[T], tuple[Any, Sequence[int]]], lay: Callable[[Any, np.dtype[Any]], Layout] = Layout.whole
+) -> None:
+    """Say that the last launch does for other sizes too. The arguments are those of a `Cut`."""
+    if recorder := _recorder.get():
+        recorder.cut = Cut(size, at, lay)
 
 
 def play(segment: bytes, arrays: bytes) -> None:
@@ -140,7 +147,7 @@ def play(segment: bytes, arrays: bytes) -> None:
 
 def is_constant(array: Array) -> bool:
     """Whether an input of the kernel that is being recorded, or a view of one, is a program's constant."""
-    return type(first := first_of(array)) is StandIn and first.layout.role.endswith("constant")
+    return type(first := first_of(array)) is StandIn and first.layout.role in CONSTANT_ROLES
 
 
 def is_known_finite(array: Array) -> bool:
@@ -172,38 +179,44 @@ def _layout_made_by(derivation: Derivation) -> Layout:
     return Layout.whole(made.shape, made.dtype)
 
 
+@dataclass(eq=False)
 class Tape:
     """Launches, ready to be replayed.
 
     Its blocks are numbered: the inputs, the `derived` forms, the `allocations` that hold results, and last one block
-    for all its temporaries. `homes` has the block of each of the `results`.
+    for all its temporaries. `homes` has the block of each of the `results`, and `own_bytes` the sizes of the last two
+    sorts. Each of its `pieces` is the address of some launches, and their work. `memory` holds what addresses point to.
     """
 
+    results: Sequence[Layout]
+    homes: tuple[int, ...]
+    derived: tuple[tuple[int, Derivation], ...]
+    form: object
+    allocations: Sequence[Layout]
+    own_bytes: tuple[int, ...]
+    pieces: tuple[tuple[int, int], ...]
+    work: int
+    memory: tuple[Any, ...]
+    nbytes: int
     cut: Cut | None = None
 
-    def __init__(
-        self,
-        results: Sequence[Layout],
-        homes: tuple[int, ...],
-        derived: tuple[tuple[int, Derivation], ...],
-        allocations: Sequence[Layout],
-        temporary_bytes: int,
-        launches: Sequence[Launch],
-        tables: Sequence[Array],
-    ) -> None:
-        self.results, self.homes, self.derived, self.allocations = results, homes, derived, allocations
-        self.form = token((homes, derived))
-        self.own_bytes = (*[aligned(layout.block_bytes) for layout in allocations], temporary_bytes)
-        self.tables, self._words = tables, _pieces(launches)
-        self.pieces = tuple([(words.buffer_info()[0], work) for words, work in self._words])
-        self.work = sum([launch.work for launch in launches])
-        self.nbytes = 2048 + sum([8 * len(words) for words, _ in self._words]) + sum([table.nbytes for table in tables])
+    def relaunched(
+        self, tasks: int, work: int, workers: int, numbers: Sequence[int], results: list[Layout], temporary_bytes: int
+    ) -> "Tape":
+        """One with a `cut`, changed. The `numbers` replace its arguments from the second on."""
+        words = self.memory[0][:]
+        words[2], words[3] = tasks, _helpers(workers, tasks)
+        words[8 : 8 + 2 * len(numbers) : 2] = Words("q", numbers)
+        own_bytes = (*[aligned(layout.block_bytes) for layout in results], aligned(temporary_bytes))
+        pieces, memory = ((words.buffer_info()[0], work),), (words, *self.memory[1:])
+        return Tape(results, self.homes, self.derived, self.form, results, own_bytes, pieces, work, memory, self.nbytes)
 
 
 class View(Tape):
     """A tape that launches nothing: its one result lies in the block of its one input."""
 
-    homes, derived, form, allocations, own_bytes, pieces, work, nbytes = (0,), (), None, (), (0,), (), 0, 256
+    homes, own_bytes, form, work, nbytes = (0,), (0,), None, 0, 0
+    derived = allocations = pieces = memory = ()
 
     def __init__(self, result: Layout) -> None:
         self.results = [result]
@@ -225,17 +238,22 @@ def record(build: Callable[[list[Array]], Sequence[Array]], inputs: Sequence[Lay
         for at in in_blocks:
             launch.words[at + 1] += offsets.get(launch.words[at], 0)
             launch.words[at] = numbers.get(launch.words[at], len(numbers))
-    tape = Tape(
+    form = tuple(map(numbers.__getitem__, homes)), tuple(recorder.derived.values())
+    allocations = [recorder.blocks[block] for block in list(numbers)[len(given) :]]
+    pieces, tables = _pieces(recorder.launches), recorder.tables.values()
+    total = sum([launch.work for launch in recorder.launches])
+    return Tape(
         list(map(layout_of, results)),
-        tuple(map(numbers.__getitem__, homes)),
-        tuple(recorder.derived.values()),
-        [recorder.blocks[block] for block in list(numbers)[len(given) :]],
-        temporary_bytes,
-        recorder.launches,
-        tuple(recorder.tables.values()),
+        *form,
+        token(form),
+        allocations,
+        own_bytes=(*[aligned(layout.block_bytes) for layout in allocations], temporary_bytes),
+        pieces=tuple([(words.buffer_info()[0], work) for words, work in pieces]),
+        work=total,
+        memory=(*[words for words, _ in pieces], *tables),
+        nbytes=2048 + sum([8 * len(words) for words, _ in pieces]) + sum([table.nbytes for table in tables]),
+        cut=recorder.cut if len(recorder.launches) == 1 and total <= WORK_BETWEEN_CHECKPOINTS else None,
     )
-    tape.cut = recorder.cut if len(recorder.launches) == 1 else None
-    return tape
 
 
 def aligned(nbytes: int) -> int:
@@ -278,7 +296,11 @@ def _pieces(launches: Sequence[Launch]) -> list[tuple["Words[int]", int]]:
                 pieces.append(Words("q", [0]))
                 works.append(0)
             end = min(start + step, tasks)
-            helpers = workers - 1 and shared_pool().recruit(min(workers, end - start) - 1)
+            helpers = _helpers(workers, end - start)
             pieces[-1][-1:-1] = Words("q", [address, start, end, helpers, len(words) // 2]) + words
             works[-1] += work * (end - start) // tasks
     return list(zip(pieces, works, strict=True))
+
+
+def _helpers(workers: int, tasks: int) -> int:
+    return workers - 1 and shared_pool().recruit(min(workers, tasks) - 1)
