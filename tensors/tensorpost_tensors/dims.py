@@ -18,7 +18,7 @@ _MAX_ELEMENTS = 2**56  # NumPy cannot describe a larger array of 8-byte values, 
 class Symbol:
     """A dimension whose size is not known yet.
 
-    It lets a shape rule be written as if for numbers. Arithmetic gives a nameless symbol, unless it changes nothing.
+    It lets a shape rule be written as if for numbers. Arithmetic gives a nameless symbol, unless its result is sure.
     A comparison is true only if it is certain, so `if size != 3: raise ...` waits until the size is known.
     Tuples do not compare that way: use `differ` for whole shapes.
     """
@@ -110,7 +110,7 @@ class Spec(NamedTuple):
     @property
     def nbytes(self) -> Dim:
         """The bytes of the plain form in memory, where a 4-bit value has a byte to itself."""
-        return self.size * NUMPY[self.dtype].itemsize
+        return math.prod(self.shape) * NUMPY[self.dtype].itemsize
 
     def document(self) -> dict[str, Any]:
         """As it travels: a named dimension is its name, and one computed from a name is null."""

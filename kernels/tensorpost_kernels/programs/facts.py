@@ -15,15 +15,14 @@ from tensorpost_tensors.errors import InvalidRequest, TooLarge
 from tensorpost_tensors.values import Formatted, Tensor, spec_of
 
 from .. import formats
-from ..backends.interface import Backend, Condition
+from ..backends.interface import Backend, Condition, always
 from ..core.attributes import exact_key
 from ..core.binding import Call, each
-from ..core.rebinding import rebind
+from ..core.rebinding import Rebinder
 from ..core.reference import run_reference
 from ..core.wiring import Wiring, gather, scatter
 from ..operators.sizes import shape
 from ..runtime.jobs import checkpoint
-from ..runtime.repeats import token
 from .nodes import Node, is_true
 from .placement import Placing, is_asked_first, placing_of
 
@@ -64,6 +63,18 @@ def _require_small(spec: Spec) -> None:
         raise TooLarge(f"a value that decides sizes may have {MAX_LIST_LENGTH} elements, but one is {spec}.")
 
 
+@dataclass(eq=False)
+class _Precedent:
+    """What the first call of a kind with certain dtypes settles for later ones.
+
+    If no back end is asked before the settled one, it keeps its `placing` unless that one's kernel `declines`.
+    """
+
+    rebinder: Rebinder
+    placing: Placing | None = None
+    declines: Condition = always
+
+
 @dataclass(frozen=True, eq=False)
 class Kind:
     """All that binding needs to know of a node, beside its facts. `node` is one of this kind.
@@ -76,19 +87,13 @@ class Kind:
     is_early: bool
     backend: str
     settled: Backend | None
-    _first_calls: dict[Hashable, Call] = field(default_factory=dict)
-    _settled_placings: dict[Hashable, tuple[tuple[Placing, object], Condition]] = field(default_factory=dict)
+    _precedents: dict[Hashable, _Precedent] = field(default_factory=dict)
 
     @cached
     def slots(self) -> Wiring:
         """Where each input is among the values that its node reads."""
         numbers = itertools.count()
         return _mapped(self.node.inputs, lambda _: next(numbers))
-
-    @cached
-    def gives_lists(self) -> bool:
-        """Then a call may give another number of tensors than the node names."""
-        return list in map(type, self.node.outputs.values())
 
     @property
     def signature(self) -> Hashable:
@@ -97,28 +102,24 @@ class Kind:
         rest = exact_key(repr((ports, node.attrs, list(node.fed), node.wide)), node.when is None)
         return node.operator, rest, self.is_early, self.settled
 
-    def bind(self, inputs: dict[str, Any], dtypes: Hashable, changing: dict[str, Any]) -> Call:
-        """`dtypes` stands for the inputs' dtypes and formats, and `changing` has the attributes that vary."""
-        first = self._first_calls.get(dtypes)
-        if first and (call := rebind(first, inputs, changing)):
-            return call
-        call = self.node.bind(inputs, changing)
-        if not any(spec.format for spec in call.tensors):
-            self._first_calls[dtypes] = call
-        return call
-
-    def place(self, call: Call, dtypes: Hashable) -> tuple[Placing, object]:
-        """The placing, and its token.
-
-        If no back end is asked before the settled one, only its kernel's own condition can change with the sizes.
-        """
-        if (known := self._settled_placings.get(dtypes)) and not known[1](call):
-            return known[0]
+    def bind(self, specs: Sequence[Spec], changing: dict[str, Any]) -> tuple[Call, Placing | None]:
+        """`changing` has the attributes that vary. An early node gets no placing."""
+        known = self._precedents.get(dtypes := tuple(map(_DTYPE_AND_FORMAT, specs)))
+        if known and (call := known.rebinder.at(specs, changing)):
+            if known.placing and not known.declines(call):
+                return call, known.placing
+        else:
+            call = self.node.bind(gather(self.slots, specs), changing)
+            scatter(self.node.outputs, call.outputs)  # refuses a list of another length than the node names
+            if Rebinder.suits(call):
+                known = self._precedents[dtypes] = _Precedent(Rebinder(call, self.slots))
+        if self.is_early:
+            return call, None
         placing = placing_of(call, self.backend, self.settled)
-        backend, operator, placed = placing.seat.backend, call.operator, (placing, token(placing))
-        if backend is self.settled and operator in backend.kernels and is_asked_first(backend, operator):
-            self._settled_placings[dtypes] = placed, backend.kernels[operator].declines
-        return placed
+        backend, operator = placing.seat.backend, call.operator
+        if known and backend is self.settled and operator in backend.kernels and is_asked_first(backend, operator):
+            known.declines, known.placing = backend.kernels[operator].declines, placing
+        return call, placing
 
 
 class Bound:
@@ -128,44 +129,36 @@ class Bound:
     `when`, last come those of its own outputs, which an earlier branch may have written.
     """
 
-    call: Call | None = None
-    placing: Placing | None = None
-    placing_token: object = None
+    __slots__ = ("call", "placing", "results")
+    call: Call | None
+    placing: Placing | None
     results: Sequence[Fact | None]
-    work: Any = 0
 
     def __init__(self, key: tuple[Any, ...]) -> None:
         checkpoint()
         kind: Kind = key[0]
         if _ONLY_SPECS.issuperset(map(type, read := key[1:])):  # as is usual
-            self._bind(kind, read, read, {})
-            return
-        node = kind.node
-        read, rest = read[: len(node.reads)], iter(read[len(node.reads) :])
-        fed = {name: next(rest) for name in node.fed}
-        flag = None if node.when is None else next(rest)
-        sizes = {name: next(rest) for name in node.dimensions}
-        self.results = list(rest)
-        if node.when is not None and not is_true(flag and flag.data):
-            return
-        if any(self.results):
-            raise InvalidRequest("an earlier node has written this value, and only one of the two may run.", "when")
-        if None in key:
-            _require_written(gather(kind.slots, read), "inputs")
-            _require_written(fed, "attrs")
-        changing = node.changing_attrs(sizes, {name: fact.data for name, fact in fed.items()})
-        self._bind(kind, read, list(map(spec_in, read)), changing)
-
-    def _bind(self, kind: Kind, read: Sequence[Fact], specs: Sequence[Spec], changing: dict[str, Any]) -> None:
-        dtypes = tuple(map(_DTYPE_AND_FORMAT, specs))
-        self.call = call = kind.bind(gather(kind.slots, specs), dtypes, changing)
+            call, self.placing = kind.bind(read, {})
+        else:
+            node = kind.node
+            read, rest = read[: len(node.reads)], iter(read[len(node.reads) :])
+            fed = {name: next(rest) for name in node.fed}
+            flag = None if node.when is None else next(rest)
+            sizes = {name: next(rest) for name in node.dimensions}
+            self.call, self.placing, self.results = None, None, list(rest)
+            if node.when is not None and not is_true(flag and flag.data):
+                return
+            if any(self.results):
+                raise InvalidRequest("an earlier node has written this value, and only one of the two may run.", "when")
+            if None in key:
+                _require_written(gather(kind.slots, read), "inputs")
+                _require_written(fed, "attrs")
+            changing = node.changing_attrs(sizes, {name: fact.data for name, fact in fed.items()})
+            call, self.placing = kind.bind(list(map(spec_in, read)), changing)
+        self.call, self.results = call, call.results
         if kind.is_early:
             results = evaluate_early(call, gather(kind.slots, read))
             self.results = list(map(Known.of, scatter(kind.node.outputs, results).values()))
-        else:
-            self.results = list(scatter(kind.node.outputs, call.outputs).values()) if kind.gives_lists else call.results
-            self.placing, self.placing_token = kind.place(call, dtypes)
-            self.work = call.work
 
 
 def _require_written(facts: dict[str, Any], side: str) -> None:

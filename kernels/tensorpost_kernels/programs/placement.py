@@ -1,8 +1,10 @@
 """Giving each node a back end, and cutting a program into the regions that those lower."""
 
 import itertools
-from collections.abc import Collection, Container, Sequence
-from dataclasses import dataclass, field
+import weakref
+from collections.abc import Callable, Collection, Container, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..backends.interface import BACKENDS, Backend, by_priority
@@ -10,7 +12,7 @@ from ..backends.regions import Constants, Executable, Lifetimes, Outline, Region
 from ..core.binding import Call
 from ..core.declaration import Operator
 from ..dispatch.calls import choose
-from ..runtime.repeats import Picker, Shared, picker
+from ..runtime.repeats import Picker, picker
 from .nodes import Node
 
 
@@ -21,19 +23,24 @@ class Seat(NamedTuple):
     is_lowered: bool
 
 
-class Placing(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Placing:
     """A node's own seat, and the back ends that would take it along with a neighbour."""
 
     seat: Seat
     hosts: tuple[Backend, ...] = ()
 
 
+_shared = lru_cache(maxsize=256)(Placing)
+
+
 def placing_of(call: Call, requested: str, settled: Backend | None = None) -> Placing:
+    """Equal placings are one object, so that a key with one for each node is quick to hash."""
     backend, rejected = choose(call, requested, settled=settled)
     # Only a node that has fallen through to the reference may move, and only to a back end that was asked before.
     hosts = [BACKENDS[name] for name in rejected] if backend.fallback else []
     willing = [host for host in hosts if host.would_lower(call) and not host.refusal(call, auto=False)]
-    return Placing(Seat(backend, backend.would_lower(call)), tuple(willing))
+    return _shared(Seat(backend, backend.would_lower(call)), tuple(willing))
 
 
 def is_asked_first(backend: Backend, operator: Operator) -> bool:
@@ -57,12 +64,16 @@ class Part:
     seat: Seat
     outline: Outline
     pick: Picker
-    executables: Shared[tuple[Call, ...], Executable] = field(default_factory=Shared)
+    _latest: tuple[Sequence[Call], Callable[[], Executable | None]] = (), lambda: None
 
     def lower(self, region: Region) -> Executable:
-        backend = self.seat.backend
-        lower = backend.lower if self.seat.is_lowered else backend.in_turn
-        return self.executables.get(tuple(region.calls), lambda calls: lower(region))
+        """A region that a new size leaves as it was keeps its executable, if a plan still holds that."""
+        calls, held = self._latest
+        if calls != region.calls or (executable := held()) is None:
+            backend = self.seat.backend
+            executable = (backend.lower if self.seat.is_lowered else backend.in_turn)(region)
+            self._latest = region.calls, weakref.ref(executable)
+        return executable
 
 
 class Arrangement:
@@ -84,7 +95,6 @@ class Arrangement:
                 running.append((place, placing))
                 needed.update(nodes[place].reads)
         order = [place for place, _ in reversed(running)]
-        self.pick = picker(order)
         seats = _seats([placing for _, placing in reversed(running)])
         last_reader = {name: place for place in order for name in nodes[place].reads}
         last_reader |= dict.fromkeys(gives, len(nodes))

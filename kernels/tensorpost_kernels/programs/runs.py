@@ -88,7 +88,7 @@ class Run:
                 lasting = min(lasting, max(0, routes.sketch.packed_bytes - packed))
             cost = Cost(*map(sum, zip(cost, self._fold.cost, Cost(0, lasting, 0), strict=True)))
 
-        def run() -> Values | Job[Values]:
+        def run() -> "Values | Job[Values]":  # quoted, or each call would work out the union
             if (results := self._advance()) is not None:
                 return results
             with phase(self._profile, "planning"):

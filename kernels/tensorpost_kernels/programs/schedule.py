@@ -1,6 +1,6 @@
 """A stage at certain sizes: its regions, lowered, and the copies between their memories."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,20 +44,24 @@ def _stored_bytes(fact: Fact) -> int:
 
 
 class Schedule:
-    """`facts` are those of the values that cross a region's edge."""
+    """`facts` are those of the values that cross a region's edge.
+
+    It keeps no calls, since the garbage collector has to walk all that a size keeps. A profile has to `bind_again`.
+    """
 
     def __init__(
         self,
         arrangement: Arrangement,
         regions: Sequence[Region],
         *,
+        bind_again: Callable[[], Sequence[Region]],
         facts: Mapping[str, Fact],
         gives: Sequence[str],
-        work: int,
         nbytes: int,
     ) -> None:
-        self._arrangement, self._regions, self._facts = arrangement, regions, facts
-        self._work, self._own_bytes = work, nbytes
+        self._arrangement, self._bind_again, self._facts = arrangement, bind_again, facts
+        self._work = size(sum([call.work for region in regions for call in region.calls]))
+        self._own_bytes = nbytes
         self.executables = [part.lower(region) for part, region in zip(arrangement.parts, regions, strict=True)]
         self._known = {name: fact.data for name, fact in facts.items() if isinstance(fact, Known)}
         self.outputs = {name: spec_in(facts[name]) for name in gives if name in facts}
@@ -65,7 +69,9 @@ class Schedule:
 
     @cached
     def cost(self) -> Cost:
-        written = [[_stored_bytes(self._facts[name]) for name in region.outline.gives] for region in self._regions]
+        written = [
+            [_stored_bytes(self._facts[name]) for name in part.outline.gives] for part in self._arrangement.parts
+        ]
         peak = self._arrangement.lifetimes.peak(
             (sizes, max(0, executable.peak_bytes - sum(sizes)))
             for sizes, executable in zip(written, self.executables, strict=True)
@@ -88,13 +94,12 @@ class Schedule:
     def run(self, given: Values, profile: Profile | None = None) -> Values:
         """The values that it gives. `given` has those that its stage takes, and any constants among its outputs."""
         values = self._known | given
-        arrangement = self._arrangement
-        steps = zip(arrangement.parts, self._regions, self.executables, arrangement.lifetimes.frees, strict=True)
-        for part, region, executable, frees in steps:
+        parts, regions = self._arrangement.parts, iter(self._bind_again() if profile else ())
+        for part, executable, frees in zip(parts, self.executables, self._arrangement.lifetimes.frees, strict=True):
             backend, memory = part.seat.backend, part.seat.backend.memory if part.seat.is_lowered else HOST
-            lap = profile.watch(backend.name, region, executable) if profile else None
+            lap = profile.watch(backend.name, next(regions), executable) if profile else None
             executable.warm()
-            results = executable.run({name: _in(memory, values[name]) for name in region.outline.takes}, lap)
+            results = executable.run({name: _in(memory, values[name]) for name in part.outline.takes}, lap)
             values |= results if memory is HOST else {name: _Away(memory, each) for name, each in results.items()}
             del results
             for name in frees:

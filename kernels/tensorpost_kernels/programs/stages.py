@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 from tensorpost_tensors.dims import Symbol, differ
@@ -18,7 +16,7 @@ from ..dispatch.calls import choose
 from ..operators.sizes import shape
 from ..runtime.cache import BoundedCache
 from ..runtime.repeats import Items, Repeats
-from .facts import Bound, Fact, Kind, Known, spec_in
+from .facts import Bound, Kind, Known, spec_in
 from .graph import Graph
 from .nodes import Node
 from .placement import Arrangement, placing_of
@@ -100,46 +98,42 @@ class Stage:
 
     def plan(self, key: tuple[Any, ...], sizes: Mapping[str, int]) -> Schedule:
         """Check every node against the sizes. Nothing large is computed, and nothing is compiled."""
+        bound, facts = self._bind(key)
+        distinct = set(bound)
+        met = [*key[: len(self.takes)], *[fact for each in distinct for fact in each.results]]
+        if 0 in sizes.values() or any(0 in fact.shape for fact in met if fact):
+            self._check_declared(facts, sizes)
+
+        placings = tuple([each.placing for each in bound])
+        arrangement = self._arrangements.get(
+            placings, lambda: Arrangement(self.nodes, placings, self.gives, self._fixed, self._constants, self._growing)
+        )
+        regions = self._regions(arrangement, bound, facts)
+        crossing = [name for region in regions for name in (*region.outline.takes, *region.outline.gives)]
+        return Schedule(
+            arrangement,
+            regions,
+            bind_again=lambda: self._regions(arrangement, *self._bind(key)),
+            facts={name: fact for name in (*self.gives, *crossing) if (fact := facts.at(self._slots[name]))},
+            gives=self.gives,
+            nbytes=_BYTES_PER_CALL * len(distinct) + 32 * len(bound),
+        )
+
+    def _bind(self, key: tuple[Any, ...]) -> tuple[list[Bound], Items]:
         bound: list[Bound] = []
         try:
-            facts = self._repeats.run(key, bound)
+            return bound, self._repeats.run(key, bound)
         except TensorpostError:
             node = self.nodes[len(bound)]
             with at_node(node.index, node.name):
                 raise
-        distinct = set(bound)
-        met = chain(key[: len(self.takes)], *map(attrgetter("results"), distinct))
-        if 0 in sizes.values() or 0 in chain(*map(attrgetter("shape"), filter(None, met))):
-            self._check_declared(facts, sizes)
 
-        arrangement = self._arrangements.get(
-            tuple(map(attrgetter("placing_token"), bound)),
-            lambda: Arrangement(
-                self.nodes, [each.placing for each in bound], self.gives, self._fixed, self._constants, self._growing
-            ),
-        )
-        calls = list(map(attrgetter("call"), bound))
-
-        def fact_of(name: str) -> Fact:
-            fact: Fact = facts.at(self._slots[name])
-            return fact
-
-        regions = [
-            Region(part.outline, part.pick(calls), [spec_in(fact_of(name)) for name in part.outline.takes])
+    def _regions(self, arrangement: Arrangement, bound: Sequence[Bound], facts: Items) -> list[Region]:
+        calls, slots = [each.call for each in bound], self._slots
+        return [
+            Region(part.outline, part.pick(calls), [spec_in(facts.at(slots[name])) for name in part.outline.takes])
             for part in arrangement.parts
         ]
-        crossing = [
-            *self.gives,
-            *(name for region in regions for name in (*region.outline.takes, *region.outline.gives)),
-        ]
-        return Schedule(
-            arrangement,
-            regions,
-            facts={name: fact for name in crossing if (fact := fact_of(name))},
-            gives=self.gives,
-            work=sum(map(attrgetter("work"), arrangement.pick(bound))),
-            nbytes=_BYTES_PER_CALL * len(distinct) + 32 * len(bound),
-        )
 
     def _check_declared(self, facts: Items, sizes: Mapping[str, int]) -> None:
         """A size of 0 can change what an attribute means, as in `reshape`. A run must keep to what the put said."""

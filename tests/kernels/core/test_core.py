@@ -1,5 +1,6 @@
 """Binding, attributes, plans and metadata."""
 
+import functools
 import threading
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import tensorpost_kernels
 from tensorpost_kernels import InvalidRequest, NotFound, run
+from tensorpost_kernels.core.declaration import Rule
 from tensorpost_kernels.core.registry import find_operator
 from tensorpost_kernels.dispatch import calls, metadata
 from tensorpost_kernels.runtime.cache import BoundedCache
@@ -180,3 +182,15 @@ def test_a_declaration_that_cannot_work_fails_at_once():
         tensorpost_kernels.operator()(untyped)
     with pytest.raises(ValueError, match="has a name of the operator 'add'"):
         tensorpost_kernels.operator()(Add)
+
+
+def test_a_rule_gets_its_arguments_however_it_takes_them():
+    def plain(b, a):
+        return a - b
+
+    def keywords(a, *, b):
+        return a - b
+
+    wrapped = functools.wraps(plain)(lambda **named: plain(**named))
+    for function in (plain, keywords, wrapped, functools.partial(plain)):
+        assert Rule(function)({"a": 5, "b": 3, "unused": 0}) == 2

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tensorpost_kernels import Formatted
+from tensorpost_kernels import Call, Formatted
 from tensorpost_kernels.backends.jit import groups, lowering
 from tensorpost_kernels.programs import Profile, Program, facts
 from tensorpost_kernels.runtime.jobs import Cancelled, finish, watched
@@ -198,3 +198,17 @@ def test_a_profile_has_each_kernel_with_its_shapes_and_any_value_can_be_asked_fo
     assert [step["nodes"] for step in report["steps"]] == [[0, 1], [2], [3], [4], [5]]
     assert report["steps"][1]["shapes"] == {"inputs": [[3, WIDTH], [1, WIDTH]], "outputs": [[4, WIDTH]]}
     assert min(report["planning_ms"], report["compiling_ms"], *(step["ms"] for step in report["steps"])) > 0
+
+
+def test_a_size_that_has_run_keeps_no_calls_and_can_still_be_costed_and_profiled():
+    document, profile = decoder(2), Profile()
+    checked, counts = Program(document), []
+    for past in range(3, 9):
+        checked.run(inputs_for(document, past, rows=300))
+        gc.collect()
+        counts.append(sum(type(each) is Call for each in gc.get_objects()))
+    assert len(set(counts)) == 1
+    job = checked.prepare(inputs_for(document, 4, rows=300), profile=profile)
+    assert job.cost.scratch_bytes >= job.cost.result_bytes + 4 * 300 * 304  # the scores, beside the results
+    finish(job)
+    assert profile.document()["steps"][1]["shapes"]["outputs"] == [[304, WIDTH]]

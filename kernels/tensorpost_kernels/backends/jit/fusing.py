@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tensorpost_kernels.codegen.formulas import FORMULAS
 from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.core.wiring import Link, Wiring, names_in
 from tensorpost_kernels.runtime.repeats import Repeats, Shared
@@ -11,6 +12,7 @@ from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import Spec, size
 
 from ..regions import Lifetimes, Region
+from .backend import JIT
 from .groups import BUILDERS, Group, Packing
 
 
@@ -32,34 +34,53 @@ class Kind:
 
     def specs(self, calls: Sequence[Call]) -> list[Spec]:
         """Of the values that it gives."""
-        return [calls[link].results[place] for link, place in self._given_by]
+        return [calls[link].tensors[place] for link, place in self._given_at]
+
+    def packings(self, call: Call) -> dict[str, Packing]:
+        """Those of its first call."""
+        packs = BUILDERS[call.operator].packs
+        return {port: packs[port](call.inputs[port], call) for port in self.constant_ports if port in packs}
+
+    def scratch_bytes(self, calls: Sequence[Call]) -> int:
+        """The first kernel's own, and room for each operand of the elementwise calls that may be laid out anew."""
+        call = calls[0]
+        if call.operator in FORMULAS:
+            return sum([size(calls[link].tensors[place].nbytes) for link, place in self._taken_at])
+        scratch = JIT.kernels[call.operator].scratch(call)
+        if self.constant_ports:
+            scratch -= sum([packing.spared_bytes for packing in self.packings(call).values()])
+        shape = call.results[0].shape
+        for link, place in self._taken_at:
+            # A number, and a value for each column, are read as they are.
+            if link and (spec := calls[link].tensors[place]).size not in (1, *shape[1:2], *shape[-1:]):
+                scratch += size(Spec(spec.dtype, shape).nbytes)
+        return scratch
+
+    def _found_at(self, values: Sequence[int]) -> list[tuple[int, int]]:
+        """For each value, the first call that has it, and its place among that call's tensors."""
+        found: dict[int, tuple[int, int]] = {}
+        for link, (reads, writes) in enumerate(self.wirings):
+            for place, value in enumerate(names_in(reads) + names_in(writes)):
+                found.setdefault(value, (link, place))
+        return [found[value] for value in values]
 
     @cached
-    def _given_by(self) -> list[tuple[int, int]]:
-        written = [(link, at) for link, (_, writes) in enumerate(self.wirings) for at in range(len(names_in(writes)))]
-        return [written[name - len(self.takes)] for name in self.gives]
+    def _taken_at(self) -> list[tuple[int, int]]:
+        return self._found_at(self.takes)
+
+    @cached
+    def _given_at(self) -> list[tuple[int, int]]:
+        return self._found_at(self.gives)
 
 
-class SizedGroup:
-    """The memory that a group needs at certain sizes. Its key is its kind, and then its calls."""
+class _Needs:
+    """The bytes of each result of a group, and of its scratch. Its key is its kind, and then its calls."""
 
     results = ()
 
     def __init__(self, key: tuple[Any, ...]) -> None:
-        self._kind: Kind = key[0]
-        self._calls: Sequence[Call] = key[1:]
-
-    @cached
-    def packings(self) -> dict[str, Packing]:
-        call = self._calls[0]
-        packs = BUILDERS[call.operator].packs
-        return {port: packs[port](call.inputs[port], call) for port in self._kind.constant_ports if port in packs}
-
-    @cached
-    def needs(self) -> tuple[list[int], int]:
-        spared = sum(packing.spared_bytes for packing in self.packings.values())
-        group = self._kind.group(self._calls)
-        return [size(spec.nbytes) for spec in group.gives.values()], group.scratch_bytes() - spared
+        kind, calls = key[0], key[1:]
+        self.nbytes = [spec.nbytes for spec in kind.specs(calls)], kind.scratch_bytes(calls)
 
 
 # Shared among regions, since a node on another back end may cut a model into a region for each layer.
@@ -97,17 +118,17 @@ class Fused:
         self._fixed = set(outline.fixed)
         self.steps = [step for places in groups for step in self._steps(places, region)]
         self.groups = [step.places for step in self.steps]
-        self._repeats: Repeats[SizedGroup] = Repeats(
+        self._repeats: Repeats[_Needs] = Repeats(
             [step.kind for step in self.steps],
             [[at, *(len(self.steps) + place for place in step.places)] for at, step in enumerate(self.steps)],
-            SizedGroup,
+            _Needs,
         )
-        self.lifetimes = Lifetimes([(step.takes, step.gives) for step in self.steps], self.gives)
+        self._lifetimes = Lifetimes([(step.takes, step.gives) for step in self.steps], self.gives)
 
-    def sized(self, calls: Sequence[Call]) -> list[SizedGroup]:
-        found: list[SizedGroup] = []
+    def peak_bytes(self, calls: Sequence[Call]) -> int:
+        found: list[_Needs] = []
         self._repeats.run(tuple(calls), found)
-        return found
+        return self._lifetimes.peak([each.nbytes for each in found])
 
     def _steps(self, places: list[int], region: Region) -> list[_Step]:
         nodes = [region.outline.nodes[place] for place in places]

@@ -9,13 +9,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from tensorpost_kernels.codegen.formulas import FORMULAS
 from tensorpost_kernels.core.binding import Call, each
 from tensorpost_kernels.core.declaration import Operator
 from tensorpost_kernels.core.reference import run_reference
 from tensorpost_kernels.core.wiring import Link, gather, names_in, scatter
 from tensorpost_kernels.runtime.cache import BoundedCache
-from tensorpost_tensors.dims import Spec, size, sizes
+from tensorpost_tensors.dims import Spec, sizes
 from tensorpost_tensors.dtypes import NUMPY, Array
 
 from ..interface import Runner
@@ -94,18 +93,6 @@ class Group:
             return [(detached if self.in_program else contiguous)(results[name]) for name in self.gives]
 
         return record(build, list(inputs.values()))
-
-    def scratch_bytes(self) -> int:
-        """The first kernel's own, and room for each operand of the elementwise calls that may be laid out anew."""
-        if self.call.operator in FORMULAS:
-            return sum(size(spec.nbytes) for spec in self.takes().values())
-        scratch = JIT.kernels[self.call.operator].scratch(self.call)
-        if len(self.links) == 1:
-            return scratch
-        result, own = next(iter(self.gives.values())), names_in(self.links[0].reads)
-        vectors = (1, *result.shape[1:2], *result.shape[-1:])  # the sizes of a number and of a value for each column
-        spread = [spec for name, spec in self.takes().items() if name not in own and spec.size not in vectors]
-        return scratch + sum(size(spec._replace(shape=result.shape).nbytes) for spec in spread)
 
     def may_be_compiled(self) -> bool:
         """Whether this group is within `MAX_FUSED_KERNELS`. If it is, and its sizes are known, it now counts."""

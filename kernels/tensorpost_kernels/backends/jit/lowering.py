@@ -1,13 +1,13 @@
 """A region of a program as one row of tapes, with all its inner values in one workspace."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from operator import attrgetter, eq
+from operator import eq
 
 from tensorpost_kernels.codegen.fusion import group_nodes, trait_of
 from tensorpost_kernels.core.wiring import at_node
 from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_kernels.runtime.locks import Lock
-from tensorpost_kernels.runtime.repeats import Repeats
 from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import sizes
 from tensorpost_tensors.dtypes import NUMPY, Array
@@ -16,11 +16,11 @@ from ..regions import Buffers, Lap, Outline, Region
 from .backend import JIT
 from .fusing import Fused
 from .groups import BUILDERS
-from .growing import Room, growths_in
+from .growing import Growth, Room, growths_in
 from .runtime.copying import contiguous
 from .runtime.replay import Flow, Replay, Splice
 from .runtime.stand_ins import Layout
-from .runtime.tape import Derivation, Tape, is_finite
+from .runtime.tape import Derivation, is_finite
 from .taping import Taper
 
 _KEPT_VARIANTS = 8
@@ -51,36 +51,23 @@ class _Recording:
             for node, call in zip(outline.nodes, calls, strict=True)
         }
         finite = {name for name in names if name in asked and store.derive(name, "finite", is_finite)}
-        # A pass fills one list: each step's kind, the constants, the calls, the inputs, and each result.
-        kinds = [*(step.kind for step in fused.steps), *[None] * len(self.gives)]
         layouts = [
             Layout.whole(array.shape, array.dtype, "finite constant" if name in finite else "constant")
             for name, array in zip(names, constants, strict=True)
         ]
-        first_call = len(kinds) + len(names)
-        first_input = first_call + len(calls)
-        taken = len(outline.takes)
-        items = [*range(first_input, first_input + taken), *range(len(kinds), first_call)]
-        items += range(first_input + taken, first_input + taken + len(written))
-        members = [*fused.groups, *[()] * len(self.gives)]
-        steps = [
-            [at, *(first_call + place for place in places), *(items[value] for value in values)]
-            for at, (places, values) in enumerate(zip(members, reads, strict=True))
-        ]
-        self._repeats: Repeats[Tape] = Repeats([*kinds, *layouts], steps, Taper().tape)
+        self._taper = Taper(fused, self._flow, layouts)
         self._splices: BoundedCache[Splice] = BoundedCache(_KEPT_VARIANTS)
 
-    def replay(self, region: Region) -> Replay:
-        layouts = {growth.takes: Room.of(region.calls[growth.place]).layout for growth in self.growths}
+    def replay(self, region: Region, rooms: Mapping[Growth, Room]) -> Replay:
+        layouts = {growth.takes: room.layout for growth, room in rooms.items()}
         inputs = [
             layouts.get(name) or Layout.whole(sizes(spec.shape), NUMPY[spec.dtype])
             for name, spec in zip(region.outline.takes, region.takes, strict=True)
         ]
-        tapes: list[Tape] = []
-        self._repeats.run((*region.calls, *inputs), tapes)
+        tapes = self._taper.tapes(region.calls, inputs)
         # Slots are shared out by size, so sizes of another order get their own splice.
-        order = max(map(max, map(attrgetter("own_bytes"), set(tapes)))).bit_length() // 2
-        key = order, *map(attrgetter("form"), tapes)
+        order = max([size for tape in set(tapes) for size in tape.own_bytes]).bit_length() // 2
+        key = order, *[tape.form for tape in tapes]
         splice = self._splices.get(key, lambda: Splice(self._flow, tapes))
         return Replay(splice, tapes, [tape.results[0] for tape in tapes[len(tapes) - len(self.gives) :]])
 
@@ -99,23 +86,25 @@ def _variants(outline: Outline) -> BoundedCache[_Variant]:
 
 
 class Lowered:
-    """A region at certain sizes."""
+    """A region at certain sizes. Once it is warm it lets go of its calls, but for the few that a run needs."""
 
     def __init__(self, region: Region) -> None:
-        self._region = region
-        outline, calls, _ = region
+        self._region: Region | None = region
+        self._outline, calls, _ = region
         traits, shapes = {}, {}
         for call in dict.fromkeys(calls):
             traits[call] = trait_of(call, takes_followers=BUILDERS[call.operator].takes_followers(call))
             shapes[call] = call.results[0].shape if traits[call].is_elementwise else None
-        each_trait, each_shape = list(map(traits.__getitem__, calls)), list(map(shapes.__getitem__, calls))
+        each_trait, each_shape = [traits[call] for call in calls], [shapes[call] for call in calls]
         same_shape = list(map(eq, each_shape, each_shape[1:]))
-        self._variant = outline.note(_variants).get(
+        self._variant = self._outline.note(_variants).get(
             (*each_trait, *same_shape),
-            lambda: _Variant(Fused(region, group_nodes(outline.nodes, each_trait, same_shape))),
+            lambda: _Variant(Fused(region, group_nodes(region.outline.nodes, each_trait, same_shape))),
         )
         self._fused = self._variant.fused
         self._replay: Replay | None = None
+        self._rooms: dict[Growth, Room] = {}
+        self._checked = [calls[check.place] for check in self._fused.checks]
 
     @property
     def groups(self) -> list[list[int]]:
@@ -123,17 +112,22 @@ class Lowered:
 
     @property
     def weights_bytes(self) -> int:
-        nodes = (self._region.outline.nodes[places[0]] for places in self.groups)
+        if (region := self._region) is None:  # they are packed already
+            return 0
+        outline, calls, _ = region
         packed = {
-            node.inputs[port]: packing.kept_bytes
-            for node, kernel in zip(nodes, self._fused.sized(self._region.calls), strict=True)
-            for port, packing in kernel.packings.items()
+            outline.nodes[step.places[0]].inputs[port]: packing.kept_bytes
+            for step in self._fused.steps
+            for port, packing in step.kind.packings(calls[step.places[0]]).items()
         }
         return sum(packed.values())
 
     @cached
     def peak_bytes(self) -> int:
-        return self._fused.lifetimes.peak(map(attrgetter("needs"), self._fused.sized(self._region.calls)))
+        if region := self._region:
+            return self._fused.peak_bytes(region.calls)
+        assert self._replay
+        return self._replay.allocated_bytes
 
     @property
     def nbytes(self) -> int:
@@ -148,23 +142,23 @@ class Lowered:
             return
         variant = self._variant
         with variant.lock:  # so that runs which come together record once
-            if self._replay is None:
-                variant.recording = variant.recording or _Recording(self._fused, self._region)
-                self._replay = variant.recording.replay(self._region)
+            if region := self._region:
+                recording = variant.recording = variant.recording or _Recording(self._fused, region)
+                self._rooms = {growth: Room.of(region.calls[growth.place]) for growth in recording.growths}
+                self._replay, self._region = recording.replay(region, self._rooms), None
 
     def run(self, inputs: Buffers, lap: Lap | None = None) -> Buffers:
-        (outline, calls, _), recording, last = self._region, self._variant.recording, len(self.groups) - 1
+        outline, recording, rooms, last = self._outline, self._variant.recording, self._rooms, len(self.groups) - 1
         assert self._replay and recording
-        rooms = {growth: Room.of(calls[growth.place]) for growth in recording.growths}
         blocks = {growth.takes: room.around(inputs[growth.takes]) for growth, room in rooms.items()}
         arrays = [blocks[name] if name in blocks else contiguous(inputs[name]) for name in outline.takes]
         # The steps that put results in C order count as part of the last group.
         results = self._replay(arrays, lap and (lambda step: lap(min(step, last))))
         values = dict(zip(recording.gives, results, strict=True))
         values |= {growth.gives: room.result(blocks[growth.takes]) for growth, room in rooms.items()}
-        for place, port, name in self._fused.checks:
+        for call, (place, port, name) in zip(self._checked, self._fused.checks, strict=True):
             with at_node(outline.nodes[place].index, outline.nodes[place].name):
-                BUILDERS[calls[place].operator].checks[port](calls[place], values[name])
+                BUILDERS[call.operator].checks[port](call, values[name])
         return {name: values[name] for name in outline.gives} if self._fused.checks else values
 
 

@@ -17,6 +17,10 @@ from .runtime.launch import crew
 from .runtime.stand_ins import CONSTANT_ROLES, Layout
 from .runtime.tape import WORK_BETWEEN_CHECKPOINTS, Tape
 
+# Kernels have other methods for very few rows and for large results. So one tape serves from several rows to many
+# elements, and beyond that up to the next power of 2.
+_SEVERAL_ROWS, _MANY_ELEMENTS = 4, 2**20
+
 
 class Likeness(NamedTuple):
     """A group's size as its kernel's `Cut` takes it, and a key that is equal for groups which differ only in that."""
@@ -40,8 +44,9 @@ def _by_rows(row_rank: int, calls: Sequence[Call], _: Wiring, layouts: Sequence[
     if (rank := len(shape) - row_rank) < 0:
         return None
     rows = math.prod(leading := shape[:rank])
-    # Kernels choose their method by size, so one tape serves only up to the next power of 2.
-    key: list[Hashable] = [rank, shape[rank:], rows.bit_length()]
+    # A constant that has all rows at one size can be repeated at another, but only along axes of size 1.
+    key: list[Hashable] = [tuple([dim == 1 for dim in leading]), shape[rank:]]
+    key += min(rows, _SEVERAL_ROWS), (math.prod(shape) // _MANY_ELEMENTS).bit_length()
     for layout in layouts:
         if layout.role in CONSTANT_ROLES:
             key.append(layout)

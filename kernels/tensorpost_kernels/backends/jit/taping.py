@@ -1,18 +1,22 @@
-"""The tape of a group at certain sizes, got in the cheapest way: as a view, by recutting, or by recording."""
+"""The tapes of a region at certain sizes, each got in the cheapest way: as a view, by recutting, or by recording."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_kernels.runtime.jobs import checkpoint
-from tensorpost_kernels.runtime.repeats import Shared
+from tensorpost_kernels.runtime.repeats import Repeats, Shared
 
-from .fusing import Kind
+from .fusing import Fused, Kind
 from .groups import BUILDERS
 from .recutting import can_be_recut, recut
 from .runtime.copying import contiguous
-from .runtime.tape import Tape, View, record
+from .runtime.replay import Flow
+from .runtime.stand_ins import Layout
+from .runtime.tape import Tape, record, view
 
 _KEPT_MODELS = 256
 
@@ -20,28 +24,54 @@ _KEPT_MODELS = 256
 _recorded: Shared[tuple[Any, ...], Tape] = Shared()
 
 
+_Models = BoundedCache[tuple[Tape, Sequence[Call]]]
+"""Tapes that can be recut. Each is kept with its calls, since its key has the identities of their attributes."""
+
+
 class Taper:
-    """It keeps tapes that can be recut, each with its calls, since its key has the identities of their attributes."""
+    """Gives a tape for each step of a flow: first the groups, and then those that put a result in C order."""
 
-    def __init__(self) -> None:
-        self._models: BoundedCache[tuple[Tape, Sequence[Call]]] = BoundedCache(_KEPT_MODELS)
+    def __init__(self, fused: Fused, flow: Flow, constants: Sequence[Layout]) -> None:
+        # A pass fills one list: each step's kind, the constants, the calls, the inputs, and each result.
+        kinds = [*(step.kind for step in fused.steps), *[None] * len(flow.gives)]
+        first_call = len(kinds) + len(constants)
+        first_input = first_call + sum(map(len, fused.groups))
 
-    def tape(self, key: tuple[Any, ...]) -> Tape:
-        """The key is a kind, its calls, and how its inputs lie. With no kind, the tape puts one input in C order."""
-        kind: Kind | None = key[0]
-        if kind is None:
-            return record(lambda arrays: [contiguous(arrays[0])], key[1:]) if key[1].strides else View(key[1])
-        split = 1 + len(kind.wirings)
-        call, calls, layouts = key[1], key[1:split], key[split:]
-        builder = BUILDERS[call.operator]
-        if builder.view and 0 not in call.results[0].shape and (result := builder.view(call, layouts[0])):
-            return View(result)
-        if like := builder.likeness and builder.likeness(calls, kind.wirings[0][0], layouts):
-            model_key = kind, like.key, *[id(each.attrs) for each in calls]
-            if (model := self._models.find(model_key)) and (tape := recut(model[0], like.size, kind.specs(calls))):
-                return tape
-        checkpoint()
-        tape = _recorded.get(key, lambda _: kind.group(calls).record(dict(zip(kind.takes, layouts, strict=True))))
-        if like and can_be_recut(tape, like.size):
-            self._models.put(model_key, (tape, calls), 1)
-        return tape
+        def item(value: int) -> int:
+            if value < flow.inputs:
+                return first_input + value
+            if value < flow.inputs + len(constants):
+                return len(kinds) + value - flow.inputs
+            return first_input + value - len(constants)
+
+        steps = [
+            [at, *(first_call + place for place in places), *map(item, reads)]
+            for at, (reads, places) in enumerate(zip_longest(flow.reads, fused.groups, fillvalue=()))
+        ]
+        self._repeats = Repeats([*kinds, *constants], steps, partial(_tape, BoundedCache(_KEPT_MODELS)))
+
+    def tapes(self, calls: Sequence[Call], inputs: Sequence[Layout]) -> list[Tape]:
+        found: list[Tape] = []
+        self._repeats.run((*calls, *inputs), found)
+        return found
+
+
+def _tape(models: _Models, key: tuple[Any, ...]) -> Tape:
+    """The key is a kind, its calls, and how its inputs lie. With no kind, the tape puts one input in C order."""
+    kind: Kind | None = key[0]
+    if kind is None:
+        return record(lambda arrays: [contiguous(arrays[0])], key[1:]) if key[1].strides else view(key[1])
+    split = 1 + len(kind.wirings)
+    call, calls, layouts = key[1], key[1:split], key[split:]
+    builder = BUILDERS[call.operator]
+    if builder.view and 0 not in call.results[0].shape and (result := builder.view(call, layouts[0])):
+        return view(result)
+    if like := builder.likeness and builder.likeness(calls, kind.wirings[0][0], layouts):
+        model_key = kind, like.key, *[id(each.attrs) for each in calls]
+        if (model := models.find(model_key)) and (tape := recut(model[0], like.size, kind.specs(calls))):
+            return tape
+    checkpoint()
+    tape = _recorded.get(key, lambda _: kind.group(calls).record(dict(zip(kind.takes, layouts, strict=True))))
+    if like and can_be_recut(tape, like.size):
+        models.put(model_key, (tape, calls), 1)
+    return tape

@@ -8,12 +8,13 @@ import pytest
 
 from tensorpost_kernels import cases
 from tensorpost_kernels.backends.jit.backend import JIT
+from tensorpost_kernels.backends.jit.fusing import Kind
 from tensorpost_kernels.backends.jit.groups import BUILDERS, Group
 from tensorpost_kernels.backends.jit.runtime.launch import NativeKernel
 from tensorpost_kernels.backends.jit.runtime.stand_ins import Layout
 from tensorpost_kernels.core.binding import Operand, bind
 from tensorpost_kernels.core.registry import OPERATORS
-from tensorpost_kernels.core.wiring import Link
+from tensorpost_kernels.core.wiring import Link, names_in
 from tensorpost_kernels.runtime import machine
 from tensorpost_tensors.dims import Spec
 from tensorpost_tensors.dtypes import NUMPY
@@ -45,15 +46,16 @@ def layout_of(spec, way):
 def needs(call):
     """For each way in which its inputs may come: the bytes that a call takes, and those that it is said to."""
     link = Link.of(call)
+    takes, gives = names_in(link.reads), names_in(link.writes)
     for way in ("alone", "plain", "transposed", "constant"):
         group, packs = Group([link], link.named(call.outputs), way != "alone"), BUILDERS[call.operator].packs
-        fixed = {link.reads[port]: packs[port](call.inputs[port], call) for port in packs if way == "constant"}
+        fixed = {link.reads[port]: port for port in packs if way == "constant"}
         inputs = {
             name: layout_of(spec, way if way != "constant" or name in fixed else "")
             for name, spec in group.takes().items()
         }
         tape, results = group.record(inputs), sum(spec.nbytes for spec in call.results)
-        said = group.scratch_bytes() - sum(packing.spared_bytes for packing in fixed.values())
+        said = Kind([(link.reads, link.writes)], takes, gives, list(fixed.values())).scratch_bytes([call])
         yield way, sum(tape.own_bytes) + tape.nbytes - results, said
 
 

@@ -44,13 +44,19 @@ def _reshaped(call: Call, x: Layout) -> Layout | None:
     return None if x.strides else x.viewed(call.outputs["out"].shape)
 
 
-def _viewed(call: Call, x: Layout) -> Layout | None:
-    view = call.operator.reference(call.attrs | {"x": stand_in(x, 0)})
+def _transposed(call: Call, x: Layout) -> Layout:
+    view = stand_in(x, 0).transpose(call.attrs["perm"])
+    return x.viewed(view.shape, None if view.flags.c_contiguous else view.strides)
+
+
+def _sliced(call: Call, x: Layout) -> Layout | None:
+    view = call.operator.reference({"x": stand_in(x, 0), "striding": call.attrs["striding"]})
     return None if is_small_part(view) else layout_of(view)
 
 
 @call_kernel(*_operators("reorder", "slice", "split", "expand"), declines=_declines, **_OPTIONS)
-@call_kernel(*_operators("transpose", "strided_slice"), view=_viewed, **_OPTIONS)
+@call_kernel(*_operators("strided_slice"), view=_sliced, **_OPTIONS)
+@call_kernel(*_operators("transpose"), view=_transposed, **_OPTIONS)
 @call_kernel(*_operators(*_RESHAPES, "unsqueeze", "drop_axes"), view=_reshaped, **_OPTIONS)
 @call_kernel(*_operators(*_OTHER_RESHAPES), **_OPTIONS)
 def _build_view(call: Call, inputs: Mapping[str, Array]) -> dict[str, Any]:

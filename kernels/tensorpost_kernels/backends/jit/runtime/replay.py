@@ -10,7 +10,6 @@ import math
 import struct
 from array import array as Words
 from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 from tensorpost_kernels.runtime.repeats import picker
@@ -110,10 +109,10 @@ class Replay:
     def __init__(self, splice: Splice, tapes: Sequence[Tape], results: Sequence[Layout]) -> None:
         # It keeps no tape, since the garbage collector has to walk all that a size keeps.
         distinct = set(tapes)
-        self._splice, self._memory = splice, tuple(map(attrgetter("memory"), distinct))
-        self.nbytes: int = sum(map(attrgetter("nbytes"), distinct)) + 24 * len(tapes) + splice.nbytes
-        sizes = list(itertools.chain.from_iterable(map(attrgetter("own_bytes"), tapes)))
-        self._offsets = Words("q", itertools.accumulate([0, *(max(slot(sizes)) for slot in splice.slots)], initial=0))
+        self._splice, self._memory = splice, [tape.memory for tape in distinct]
+        self.nbytes = sum([tape.nbytes for tape in distinct]) + 24 * len(tapes) + splice.nbytes
+        sizes = [size for tape in tapes for size in tape.own_bytes]
+        self._offsets = Words("q", itertools.accumulate([0, *[max(slot(sizes)) for slot in splice.slots]], initial=0))
         self.workspace_bytes = self._offsets[-1]
         kept = [tapes[step].allocations[index] for step, index in splice.allocations]
         self._allocations = [(layout.shape, layout.dtype) for layout in kept]
@@ -124,10 +123,14 @@ class Replay:
             self._fixed = [_NO_WORKSPACE, *splice.fixed]
             self._fixed_objects = _objects(self._fixed)
         self._results = list(zip(splice.results, results, strict=True))
-        self._pieces = tuple(map(attrgetter("pieces"), tapes))
+        self._pieces = [tape.pieces for tape in tapes]
         self._head = splice.places.buffer_info()[0], self._offsets.buffer_info()[0]
-        self._helpers = MAX_HELPERS * (sum(map(attrgetter("work"), tapes)) >= WORK_WORTH_WAKING_FOR)
+        self._helpers = MAX_HELPERS * (sum([tape.work for tape in tapes]) >= WORK_WORTH_WAKING_FOR)
         self._segments = self._cut(zip(self._pieces, splice.starts, strict=True))
+
+    @property
+    def allocated_bytes(self) -> int:
+        return sum([math.prod(shape) * dtype.itemsize for shape, dtype in self._allocations])
 
     def _cut(self, tapes: Iterable[tuple[Iterable[tuple[int, int]], int]]) -> list[bytes]:
         """Segments short enough to stop between.
@@ -144,7 +147,8 @@ class Replay:
                     done = 0
                 segment += address, start
                 done += work
-        return [Words("q", [*self._head, self._helpers, len(words) // 2, *words]).tobytes() for words in segments]
+        head = *self._head, self._helpers
+        return [struct.pack(f"{4 + len(words)}q", *head, len(words) // 2, *words) for words in segments]
 
     def __call__(self, inputs: list[Array], lap: Callable[[int], None] | None = None) -> list[Array]:
         """`inputs` are in C order. `lap` is told the number of each tape as it ends."""

@@ -212,14 +212,9 @@ class Tape:
         return Tape(results, self.homes, self.derived, self.form, results, own_bytes, pieces, work, memory, self.nbytes)
 
 
-class View(Tape):
+def view(result: Layout) -> Tape:
     """A tape that launches nothing: its one result lies in the block of its one input."""
-
-    homes, own_bytes, form, work, nbytes = (0,), (0,), None, 0, 0
-    derived = allocations = pieces = memory = ()
-
-    def __init__(self, result: Layout) -> None:
-        self.results = [result]
+    return Tape([result], (0,), (), None, (), (0,), (), 0, (), 0)
 
 
 def record(build: Callable[[list[Array]], Sequence[Array]], inputs: Sequence[Layout]) -> Tape:
