@@ -26,7 +26,7 @@ Runner = Callable[[Inputs], object]
 
 LAYERS, WIDTH, HEADS, GROUPS, HIDDEN, VOCABULARY = 30, 576, 9, 3, 1536, 49_152  # those of SmolLM2-135M
 HEAD = WIDTH // HEADS
-_ROUNDS = 5
+_ROUNDS = 9
 
 
 def decoder() -> dict[str, Any]:
