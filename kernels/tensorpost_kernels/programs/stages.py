@@ -78,7 +78,7 @@ class Stage:
             reads.append([at, *(self._slots[name] for name in node.needs), *sized, *earlier])
             self._slots |= {name: count + at for at, name in enumerate(node.writes)}
             count += len(node.writes)
-        self._repeats: Repeats[Bound] = Repeats(start, reads, Bound)
+        self._repeats: Repeats[Bound] = Repeats(start, reads)
         self._arrangements: BoundedCache[Arrangement] = BoundedCache(_KEPT_ARRANGEMENTS)
 
     def _kind(self, node: Node, original: Node) -> Kind:
@@ -122,7 +122,7 @@ class Stage:
     def _bind(self, key: tuple[Any, ...]) -> tuple[list[Bound], Items]:
         bound: list[Bound] = []
         try:
-            return bound, self._repeats.run(key, bound)
+            return bound, self._repeats.run(key, Bound, bound)
         except TensorpostError:
             node = self.nodes[len(bound)]
             with at_node(node.index, node.name):

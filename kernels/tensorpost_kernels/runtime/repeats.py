@@ -13,6 +13,7 @@ from tensorpost_tensors.errors import TensorpostError
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
+Key = tuple[Any, ...]
 Picker = Callable[[Sequence[Any]], tuple[Any, ...]]
 
 
@@ -82,34 +83,32 @@ class Repeats(Generic[T]):
     that proves wrong, it takes them all, and guesses more carefully from then on.
     """
 
-    def __init__(
-        self, fixed: Sequence[Hashable], reads: Sequence[Sequence[int]], make: Callable[[tuple[Any, ...]], T]
-    ) -> None:
-        self._fixed, self._reads, self._make = fixed, reads, make
+    def __init__(self, fixed: Sequence[Hashable], reads: Sequence[Sequence[int]]) -> None:
+        self._fixed, self._reads = fixed, reads
         self._pattern: _Pattern | None = None
-        self._latest: dict[tuple[Any, ...], T] = {}
+        self._latest: dict[Key, T] = {}
 
-    def run(self, given: tuple[Any, ...], found: list[T]) -> Items:
+    def run(self, given: Key, make: Callable[[Key], T], found: list[T]) -> Items:
         """`found` gets each step's outcome, so after an error its length is the number of that step."""
-        outcomes: dict[tuple[Any, ...], T] = {}
-        pattern = self._pattern
-        items = (pattern and self._guess(pattern, given, outcomes, found)) or self._take_all(given, outcomes, found)
+        outcomes: dict[Key, T] = {}
+        latest, pattern = self._latest, self._pattern
+
+        def outcome_of(key: Key) -> T:
+            outcome = outcomes[key] = outcomes.get(key) or latest.get(key) or make(key)
+            return outcome
+
+        items = (pattern and self._guess(pattern, given, outcome_of, found)) or self._take_all(given, outcome_of, found)
         self._latest = outcomes
         return items
 
-    def _outcome(self, key: tuple[Any, ...], outcomes: dict[tuple[Any, ...], T]) -> T:
-        outcome = outcomes[key] = outcomes.get(key) or self._latest.get(key) or self._make(key)
-        return outcome
-
-    def _guess(
-        self, pattern: _Pattern, given: tuple[Any, ...], outcomes: dict[tuple[Any, ...], T], found: list[T]
-    ) -> Items | None:
+    @staticmethod
+    def _guess(pattern: _Pattern, given: Key, outcome_of: Callable[[Key], T], found: list[T]) -> Items | None:
         values, different = [*pattern.fixed, *pattern.firsts(given)], []
         if pattern.given(values) != given:
             return None
         for pick, twins in pattern.steps:
             try:
-                different.append(outcome := self._outcome(pick(values), outcomes))
+                different.append(outcome := outcome_of(pick(values)))
             except TensorpostError:  # the whole pass meets it again, and knows where
                 return None
             values += outcome.results
@@ -119,10 +118,10 @@ class Repeats(Generic[T]):
         found += pattern.all_outcomes(different)
         return Items(values, pattern.numbers)
 
-    def _take_all(self, given: tuple[Any, ...], outcomes: dict[tuple[Any, ...], T], found: list[T]) -> Items:
+    def _take_all(self, given: Key, outcome_of: Callable[[Key], T], found: list[T]) -> Items:
         items = [*self._fixed, *given]
         for reads in self._reads:
-            found.append(self._outcome(tuple([items[index] for index in reads]), outcomes))
+            found.append(outcome_of(tuple([items[index] for index in reads])))
             items += found[-1].results
         self._pattern = self._learn(items, len(self._fixed) + len(given), found)
         return Items(items, range(len(items)))

@@ -212,3 +212,23 @@ def test_a_size_that_has_run_keeps_no_calls_and_can_still_be_costed_and_profiled
     assert job.cost.scratch_bytes >= job.cost.result_bytes + 4 * 300 * 304  # the scores, beside the results
     finish(job)
     assert profile.document()["steps"][1]["shapes"]["outputs"] == [[304, WIDTH]]
+
+
+def test_planning_records_nothing_and_tells_the_true_memory_where_nothing_needs_recording(monkeypatch):
+    nodes = [node("matmul", "p", x="x", y="w"), node("rms_norm", "n", x="p"), node("matmul", "y", x="n", y="w")]
+    checked = Program(program(nodes, ["y"], {"w": np.ones((256, 256), np.float32)}, x=["n", 256]))
+    recordings, costs = counting(monkeypatch, groups.Group, "record"), {}
+    monkeypatch.setattr(buffers, "empty", np.empty)
+    for rows in (500, 501, 502, 2, 503, 504):  # two rows take another kernel
+        x, before = np.ones((rows, 256), np.float32), len(recordings)
+        job = checked.prepare({"x": x})
+        assert len(recordings) == before
+        tracemalloc.start()
+        try:
+            np.testing.assert_allclose(finish(job)["y"], 256, rtol=1e-5)
+            costs[rows] = job.cost.scratch_bytes, tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert len(recordings) == 4
+    for said, taken in (costs[502], costs[504]):
+        assert taken <= said < 1.5 * taken < costs[501][0]

@@ -121,13 +121,12 @@ class Fused:
         self._repeats: Repeats[_Needs] = Repeats(
             [step.kind for step in self.steps],
             [[at, *(len(self.steps) + place for place in step.places)] for at, step in enumerate(self.steps)],
-            _Needs,
         )
         self._lifetimes = Lifetimes([(step.takes, step.gives) for step in self.steps], self.gives)
 
     def peak_bytes(self, calls: Sequence[Call]) -> int:
         found: list[_Needs] = []
-        self._repeats.run(tuple(calls), found)
+        self._repeats.run(tuple(calls), _Needs, found)
         return self._lifetimes.peak([each.nbytes for each in found])
 
     def _steps(self, places: list[int], region: Region) -> list[_Step]:

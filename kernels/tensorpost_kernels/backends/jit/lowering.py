@@ -1,6 +1,7 @@
 """A region of a program as one row of tapes, with all its inner values in one workspace."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import eq
 
@@ -9,7 +10,7 @@ from tensorpost_kernels.core.wiring import at_node
 from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_kernels.runtime.locks import Lock
 from tensorpost_tensors.cached import cached
-from tensorpost_tensors.dims import sizes
+from tensorpost_tensors.dims import size, sizes
 from tensorpost_tensors.dtypes import NUMPY, Array
 
 from ..regions import Buffers, Lap, Outline, Region
@@ -21,7 +22,7 @@ from .runtime.copying import contiguous
 from .runtime.replay import Flow, Replay, Splice
 from .runtime.stand_ins import Layout
 from .runtime.tape import Derivation, is_finite
-from .taping import Taper
+from .taping import MustRecord, Taper
 
 _KEPT_VARIANTS = 8
 
@@ -55,16 +56,16 @@ class _Recording:
             Layout.whole(array.shape, array.dtype, "finite constant" if name in finite else "constant")
             for name, array in zip(names, constants, strict=True)
         ]
-        self._taper = Taper(fused, self._flow, layouts)
+        self.taper = Taper(fused, self._flow, layouts)
         self._splices: BoundedCache[Splice] = BoundedCache(_KEPT_VARIANTS)
 
-    def replay(self, region: Region, rooms: Mapping[Growth, Room]) -> Replay:
+    def replay(self, region: Region, rooms: Mapping[Growth, Room], *, may_record: bool) -> Replay:
         layouts = {growth.takes: room.layout for growth, room in rooms.items()}
         inputs = [
             layouts.get(name) or Layout.whole(sizes(spec.shape), NUMPY[spec.dtype])
             for name, spec in zip(region.outline.takes, region.takes, strict=True)
         ]
-        tapes = self._taper.tapes(region.calls, inputs)
+        tapes = self.taper.tapes(region.calls, inputs, may_record=may_record)
         # Slots are shared out by size, so sizes of another order get their own splice.
         order = max([size for tape in set(tapes) for size in tape.own_bytes]).bit_length() // 2
         key = order, *[tape.form for tape in tapes]
@@ -90,7 +91,7 @@ class Lowered:
 
     def __init__(self, region: Region) -> None:
         self._region: Region | None = region
-        self._outline, calls, _ = region
+        self._outline, calls, self._takes = region
         traits, shapes = {}, {}
         for call in dict.fromkeys(calls):
             traits[call] = trait_of(call, takes_followers=BUILDERS[call.operator].takes_followers(call))
@@ -124,10 +125,16 @@ class Lowered:
 
     @cached
     def peak_bytes(self) -> int:
-        if region := self._region:
+        """If nothing has to be recorded, the replay is made now and tells it. That spares working out an estimate."""
+        region, recording = self._region, self._variant.recording
+        if region and recording and not recording.taper.has_just_recorded:
+            with suppress(MustRecord):
+                self._make_replay(recording, region, may_record=False)
+        if region and not self._replay:
             return self._fused.peak_bytes(region.calls)
         assert self._replay
-        return self._replay.allocated_bytes
+        rooms = sum([room.layout.block_bytes for room in self._rooms.values()])
+        return self._replay.allocated_bytes + rooms + sum([size(spec.nbytes) for spec in self._takes])
 
     @property
     def nbytes(self) -> int:
@@ -143,9 +150,12 @@ class Lowered:
         variant = self._variant
         with variant.lock:  # so that runs which come together record once
             if region := self._region:
-                recording = variant.recording = variant.recording or _Recording(self._fused, region)
-                self._rooms = {growth: Room.of(region.calls[growth.place]) for growth in recording.growths}
-                self._replay, self._region = recording.replay(region, self._rooms), None
+                variant.recording = variant.recording or _Recording(self._fused, region)
+                self._make_replay(variant.recording, region, may_record=True)
+
+    def _make_replay(self, recording: _Recording, region: Region, *, may_record: bool) -> None:
+        self._rooms = {growth: Room.of(region.calls[growth.place]) for growth in recording.growths}
+        self._replay, self._region = recording.replay(region, self._rooms, may_record=may_record), None
 
     def run(self, inputs: Buffers, lap: Lap | None = None) -> Buffers:
         outline, recording, rooms, last = self._outline, self._variant.recording, self._rooms, len(self.groups) - 1

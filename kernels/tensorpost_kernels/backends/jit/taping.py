@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
-from typing import Any
 
 from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.runtime.cache import BoundedCache
 from tensorpost_kernels.runtime.jobs import checkpoint
-from tensorpost_kernels.runtime.repeats import Repeats, Shared
+from tensorpost_kernels.runtime.repeats import Key, Repeats, Shared
 
 from .fusing import Fused, Kind
 from .groups import BUILDERS
@@ -21,11 +20,11 @@ from .runtime.tape import Tape, record, view
 _KEPT_MODELS = 256
 
 # Shared among regions, as their kinds are.
-_recorded: Shared[tuple[Any, ...], Tape] = Shared()
+_recorded: Shared[Key, Tape] = Shared()
 
 
-_Models = BoundedCache[tuple[Tape, Sequence[Call]]]
-"""Tapes that can be recut. Each is kept with its calls, since its key has the identities of their attributes."""
+class MustRecord(Exception):
+    """A tape cannot be had without recording, which may compile and take memory."""
 
 
 class Taper:
@@ -48,30 +47,48 @@ class Taper:
             [at, *(first_call + place for place in places), *map(item, reads)]
             for at, (reads, places) in enumerate(zip_longest(flow.reads, fused.groups, fillvalue=()))
         ]
-        self._repeats = Repeats([*kinds, *constants], steps, partial(_tape, BoundedCache(_KEPT_MODELS)))
+        self._repeats: Repeats[Tape] = Repeats([*kinds, *constants], steps)
+        # Tapes that can be recut. Each is kept with its calls, since its key has the identities of their attributes.
+        self._models: BoundedCache[tuple[Tape, Sequence[Call]]] = BoundedCache(_KEPT_MODELS)
+        self.has_just_recorded = False
 
-    def tapes(self, calls: Sequence[Call], inputs: Sequence[Layout]) -> list[Tape]:
+    def tapes(self, calls: Sequence[Call], inputs: Sequence[Layout], *, may_record: bool) -> list[Tape]:
         found: list[Tape] = []
-        self._repeats.run((*calls, *inputs), found)
+        self.has_just_recorded = False
+        self._repeats.run((*calls, *inputs), partial(self._tape, may_record), found)
         return found
 
+    def _tape(self, may_record: bool, key: Key) -> Tape:
+        """The key is a kind, its calls, and how its inputs lie. With no kind, the tape puts one input in C order."""
+        kind: Kind | None = key[0]
+        if kind is None:
+            return self._record(may_record, key) if key[1].strides else view(key[1])
+        split = 1 + len(kind.wirings)
+        call, calls, layouts = key[1], key[1:split], key[split:]
+        builder = BUILDERS[call.operator]
+        if builder.view and 0 not in call.results[0].shape and (result := builder.view(call, layouts[0])):
+            return view(result)
+        if like := builder.likeness and builder.likeness(calls, kind.wirings[0][0], layouts):
+            model_key = kind, like.key, *[id(each.attrs) for each in calls]
+            if (model := self._models.find(model_key)) and (tape := recut(model[0], like.size, kind.specs(calls))):
+                return tape
+        tape = self._record(may_record, key)
+        if like and can_be_recut(tape, like.size):
+            self._models.put(model_key, (tape, calls), 1)
+        return tape
 
-def _tape(models: _Models, key: tuple[Any, ...]) -> Tape:
-    """The key is a kind, its calls, and how its inputs lie. With no kind, the tape puts one input in C order."""
-    kind: Kind | None = key[0]
+    def _record(self, may_record: bool, key: Key) -> Tape:
+        if not may_record:
+            raise MustRecord
+        checkpoint()
+        self.has_just_recorded = True
+        return _recorded.get(key, _record)
+
+
+def _record(key: Key) -> Tape:
+    kind, *rest = key
     if kind is None:
-        return record(lambda arrays: [contiguous(arrays[0])], key[1:]) if key[1].strides else view(key[1])
-    split = 1 + len(kind.wirings)
-    call, calls, layouts = key[1], key[1:split], key[split:]
-    builder = BUILDERS[call.operator]
-    if builder.view and 0 not in call.results[0].shape and (result := builder.view(call, layouts[0])):
-        return view(result)
-    if like := builder.likeness and builder.likeness(calls, kind.wirings[0][0], layouts):
-        model_key = kind, like.key, *[id(each.attrs) for each in calls]
-        if (model := models.find(model_key)) and (tape := recut(model[0], like.size, kind.specs(calls))):
-            return tape
-    checkpoint()
-    tape = _recorded.get(key, lambda _: kind.group(calls).record(dict(zip(kind.takes, layouts, strict=True))))
-    if like and can_be_recut(tape, like.size):
-        models.put(model_key, (tape, calls), 1)
+        return record(lambda arrays: [contiguous(arrays[0])], rest)
+    calls, layouts = rest[: len(kind.wirings)], rest[len(kind.wirings) :]
+    tape: Tape = kind.group(calls).record(dict(zip(kind.takes, layouts, strict=True)))
     return tape
