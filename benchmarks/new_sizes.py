@@ -7,17 +7,16 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from huggingface_hub import hf_hub_download
 
 import tensorpost_kernels
 from tensorpost import Client, ProgramBuilder, Value
 from tensorpost_kernels.importers.onnx import import_model
 from tensorpost_tensors.dtypes import Array
 
+from .model_files import model_file
 from .pages import DOCS, table, write_section
 from .wire_servers import tensorpost_server
 
@@ -74,14 +73,9 @@ def sentence_of(length: int) -> Inputs:
     return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 
 
-def minilm_file() -> Path:
-    """The model of examples/embeddings.py."""
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-
-
 def served_minilm(client: Client) -> Runner:
-    """It is put anew as the example puts it, and so has no plans."""
-    client.put_program("minilm", minilm_file(), batch="batch_size")
+    """It is put anew as examples/embeddings.py puts it, and so has no plans."""
+    client.put_program("minilm", model_file("minilm"), batch="batch_size")
     return partial(client.run_program, "minilm")
 
 
@@ -107,9 +101,10 @@ def row(title: str, start: Callable[[], Runner], inputs_at: Callable[[int], Inpu
 def main() -> None:
     compile, sentences = tensorpost_kernels.compile, (sentence_of, range(5, 129))
     title = f"A decoder of {LAYERS} layers, one token after 5 to 44 others"
+    minilm = import_model(model_file("minilm"))
     rows = [
         row(title, partial(compile, decoder()), token_after, range(5, 45)),
-        row("MiniLM, one sentence of 5 to 128 tokens", partial(compile, import_model(minilm_file())), *sentences),
+        row("MiniLM, one sentence of 5 to 128 tokens", partial(compile, minilm), *sentences),
     ]
     with tensorpost_server() as server, Client(server.url) as client:
         rows.append(row("The same MiniLM, through a server", partial(served_minilm, client), *sentences))

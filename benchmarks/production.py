@@ -11,15 +11,14 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import platformdirs
-from huggingface_hub import hf_hub_download
 
 import tensorpost_kernels
 from benchmarks.load import BUDGET, Finding, growth, main, outcome, timed, together
+from benchmarks.model_files import model_file
 from benchmarks.wire import MIB
 from benchmarks.wire_servers import TRITON_VENV, Server, tensorpost_server, triton_server
 from examples.export_decoder import export
@@ -32,10 +31,6 @@ CALLERS = 32
 ROUNDS = 7
 DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OUTPUT = "last_hidden_state"
-
-
-def minilm() -> Path:
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
 def sentences(lengths: Sequence[int]) -> list[Inputs]:
@@ -103,11 +98,11 @@ def crowd(connect: Callable[[], Any], inputs: Sequence[Inputs], alone: Sequence[
 def _batching(load: str, lengths: Sequence[int], least_gain: float) -> Iterator[Finding]:
     with (
         tensorpost_server("--log-level", "warning") as server,
-        triton_server(TRITON_VENV, "minilm", {"MODEL_FILE": str(minilm())}) as peer,
+        triton_server(TRITON_VENV, "minilm", {"MODEL_FILE": str(model_file("minilm"))}) as peer,
         Client(server.url) as client,
     ):
-        client.put_program("plain", minilm())
-        client.put_program("batched", minilm(), batch="batch_size")
+        client.put_program("plain", model_file("minilm"))
+        client.put_program("batched", model_file("minilm"), batch="batch_size")
         inputs = sentences(lengths)
         alone = [client.run_program("plain", each)[OUTPUT] for each in inputs]
         ways = [partial(by_tensorpost, server, name) for name in ("batched", "plain")] + [partial(by_triton, peer)]
@@ -140,8 +135,8 @@ def mixed_lengths() -> Iterator[Finding]:
 def lone_call() -> Iterator[Finding]:
     """Both programs are in one process, and stay in turn in the processor's cache for some calls."""
     with tensorpost_server() as server, Client(server.url) as client:
-        client.put_program("plain", minilm())
-        client.put_program("batched", minilm(), batch="batch_size")
+        client.put_program("plain", model_file("minilm"))
+        client.put_program("batched", model_file("minilm"), batch="batch_size")
         [sentence] = sentences([12])
         calls = {
             name: lambda name=name: [client.run_program(name, sentence) for _ in range(10)]
@@ -156,7 +151,7 @@ def lone_call() -> Iterator[Finding]:
 def burst() -> Iterator[Finding]:
     for batch in ("batch_size", None):
         with tensorpost_server() as server, Client(server.url) as client:
-            client.put_program("minilm", minilm(), batch=batch)
+            client.put_program("minilm", model_file("minilm"), batch=batch)
             [sentence] = sentences([12])
             wanted, caller = (
                 client.run_program("minilm", sentence)[OUTPUT],
@@ -220,7 +215,7 @@ def _extend(tokens: list[int], loop: Iterator[int], count: int) -> None:
 def small_budget() -> Iterator[Finding]:
     with tensorpost_server("--max-memory", "1GiB") as small, tensorpost_server("--max-memory", "1TiB") as free:
         inputs, clients = sentences(range(5, 129, 8)), {"small": Client(small.url), "free": Client(free.url)}
-        held = [client.put_program("minilm", minilm())["memory"]["bytes"] for client in clients.values()]
+        held = [client.put_program("minilm", model_file("minilm"))["memory"]["bytes"] for client in clients.values()]
         ms = medians(
             {
                 name: lambda client=client: [client.run_program("minilm", each) for each in inputs]

@@ -16,7 +16,6 @@ class Rebinder:
 
     def __init__(self, call: Call, slots: Wiring) -> None:
         self._operator, self._attrs, self._slots = call.operator, call.attrs, slots
-        self._has_lists = list in map(type, slots.values())
         self._arguments = call.operator.no_inputs | call.attrs
         self._dtypes = [(name, spec.dtype) for name, spec in call.outputs.items()]
 
@@ -27,7 +26,7 @@ class Rebinder:
     def at(self, specs: Sequence[Spec], changed: Mapping[str, Any]) -> Call | None:
         """For plain inputs of the same dtypes, with some attributes `changed`. None leaves it to `bind`."""
         operator, attrs, arguments = self._operator, self._attrs, self._arguments
-        inputs = gather(self._slots, specs) if self._has_lists else dict(zip(self._slots, specs, strict=True))
+        inputs = gather(self._slots, specs)
         try:
             if changed:
                 read = {name: operator.attributes[name].read(changed, names=False) for name in changed}

@@ -93,7 +93,7 @@ def known_dim(*dims: Dim) -> Dim:
 
 
 def require_rank(name: str, tensor: Spec, rank: int, *, or_more: bool = False) -> None:
-    if tensor.ndim < rank if or_more else tensor.ndim != rank:
+    if tensor.ndim < rank or (tensor.ndim > rank and not or_more):
         wanted = f"{rank} or more" if or_more else rank
         raise bad_input(name, f"{name} must have rank {wanted}, but has shape {list(tensor.shape)}.")
 

@@ -39,8 +39,7 @@ def _in(memory: Memory, value: Any) -> Buffer:
 
 
 def _stored_bytes(fact: Fact) -> int:
-    spec = spec_in(fact)
-    return size(formats.stored_bytes(spec) if spec.format else spec.nbytes)
+    return size(formats.stored_bytes(spec_in(fact)))
 
 
 class Schedule:

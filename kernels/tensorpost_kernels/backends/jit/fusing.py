@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tensorpost_kernels.codegen.formulas import FORMULAS
 from tensorpost_kernels.core.binding import Call
 from tensorpost_kernels.core.wiring import Link, Wiring, names_in
-from tensorpost_kernels.runtime.repeats import Repeats, Shared
+from tensorpost_kernels.runtime.repeats import Key, Repeats, Shared
 from tensorpost_tensors.cached import cached
 from tensorpost_tensors.dims import Spec, size
 
@@ -47,8 +47,7 @@ class Kind:
         if call.operator in FORMULAS:
             return sum([size(calls[link].tensors[place].nbytes) for link, place in self._taken_at])
         scratch = JIT.kernels[call.operator].scratch(call)
-        if self.constant_ports:
-            scratch -= sum([packing.spared_bytes for packing in self.packings(call).values()])
+        scratch -= sum([packing.spared_bytes for packing in self.packings(call).values()])
         shape = call.results[0].shape
         for link, place in self._taken_at:
             # A number, and a value for each column, are read as they are.
@@ -78,7 +77,7 @@ class _Needs:
 
     results = ()
 
-    def __init__(self, key: tuple[Any, ...]) -> None:
+    def __init__(self, key: Key) -> None:
         kind, calls = key[0], key[1:]
         self.nbytes = [spec.nbytes for spec in kind.specs(calls)], kind.scratch_bytes(calls)
 

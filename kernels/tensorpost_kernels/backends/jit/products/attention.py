@@ -20,7 +20,7 @@ from ..backend import SINGLES, is_empty, too_small
 from ..groups import call_kernel
 from ..runtime.copying import contiguous
 from ..runtime.launch import NativeKernel, Task, Tasks, ceil_div, round_up
-from ..runtime.stand_ins import Layout, layout_of
+from ..runtime.stand_ins import layout_of
 from ..runtime.tape import empty, suits_other_sizes
 from .attention_plan import (
     FEW_ROWS,
@@ -42,9 +42,9 @@ from .microkernel import ROW_MULTIPLE, Block, Panel, Rows, multiply_block
 from .panels import pack_columns, pack_rows
 
 
-def _has_gaps(layout: Layout) -> bool:
-    """Whether its last axis has, and so it must be copied."""
-    return layout.strides is not None and layout.strides[-1] != layout.dtype.itemsize
+def _without_gaps(array: Array) -> Array:
+    """It is copied only if its last axis has gaps."""
+    return contiguous(array) if array.ndim and array.strides[-1] != array.itemsize else array
 
 
 @call_kernel(
@@ -57,8 +57,7 @@ def _has_gaps(layout: Layout) -> bool:
     likeness=likeness,
 )
 def _build(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    given = {port: inputs[port] for port in OPERANDS if port in inputs}
-    operands = {port: contiguous(array) if _has_gaps(layout_of(array)) else array for port, array in given.items()}
+    operands = {port: _without_gaps(inputs[port]) for port in OPERANDS if port in inputs}
     tasks, geometry = plan(call, {port: layout_of(array) for port, array in operands.items()})
     (batch, heads, queries, _), cut, scoring = operands["query"].shape, geometry.cut, call.attrs["scoring"]
     outputs: dict[str, Array] = {}
